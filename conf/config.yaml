@@ -1,0 +1,45 @@
+# The groups come after this file, so each can bring its own values for top-level keys.
+defaults:
+  - job_schema
+  - _self_
+  - model: smollm2_135m
+  - external: smollm2_360m
+  - dataset: checks
+  - reward: checks
+  - strategy: continuation
+  - objective: dpo
+  - eval: heldout
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+prefix: 4
+top_p: 0.95
+n_samples: 5
+weigh_prompts: 1000
+seed: 0
+dtype: auto
+until: eval
+store: outputs/store
+
+wandb:
+  mode: ${oc.env:WANDB_MODE,offline}
+  project: ${oc.env:WANDB_PROJECT,inco}
+
+hydra:
+  job:
+    name: inco
+  # With microseconds, so that jobs started together do not share a folder.
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
+  help:
+    template: |
+      inco samples, scores, trains and evaluates: inco KEY=VALUE ...
+      With -m, comma-separated values make a sweep: inco -m prefix=2,4,8 temp=0.5,0.6
+
+      == Groups (GROUP=NAME) ==
+      $APP_CONFIG_GROUPS
+
+      == Keys and their defaults ==
+      $CONFIG

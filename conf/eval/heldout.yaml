@@ -1,0 +1,2 @@
+defaults:
+  - /heldout_eval_schema

@@ -1,0 +1,2 @@
+defaults:
+  - /classifier_reward_schema

@@ -1,0 +1,4 @@
+# @package _global_
+strategy:
+  name: continuation
+temp: 0.6

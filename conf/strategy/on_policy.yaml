@@ -1,0 +1,4 @@
+# @package _global_
+strategy:
+  name: on_policy
+temp: 0.8

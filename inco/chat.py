@@ -1,0 +1,115 @@
+"""Between text and token ids: chat templates, stop tokens and the seam after a prefix."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from jinja2 import TemplateError
+
+from inco.errors import UserError
+
+Messages = Sequence[dict[str, str]]
+
+_MARK = "\ufdd0inco\ufdd1"  # Unicode reserves these two characters for a program's own use
+_PROBE = "inco-probe"
+
+
+def turn(role: str, content: str) -> dict[str, str]:
+    return {"role": role, "content": content}
+
+
+class Chat:
+    """One model's view of a conversation. Every stage gets its prompt ids here, so they agree."""
+
+    def __init__(self, tokenizer: Any, stop_ids: Iterable[int] = ()) -> None:
+        self.tokenizer = tokenizer
+        self._declared_stops = {*stop_ids, tokenizer.eos_token_id} - {None}
+        self._specials = {
+            index: token.content
+            for index, token in tokenizer.added_tokens_decoder.items()
+            if token.special
+        }
+        longest_first = sorted(self._specials.values(), key=len, reverse=True)
+        self._special_text = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+    @cached_property
+    def end_id(self) -> int:
+        """The token that closes an assistant turn in the template."""
+        text = self._render([turn("user", "Hi"), turn("assistant", _PROBE)], open_turn=False)
+        closing = self._encode(text.rpartition(_PROBE)[2])
+        return next((i for i in closing if i in self._specials), self.tokenizer.eos_token_id)
+
+    @cached_property
+    def stop_ids(self) -> frozenset[int]:
+        return frozenset({*self._declared_stops, self.end_id})
+
+    def prompt_ids(self, messages: Messages) -> list[int]:
+        """The conversation, up to where the assistant's next response begins."""
+        return self._encode(self._render(messages, open_turn=True))
+
+    def dialogue_ids(self, messages: Messages, response: str) -> list[int]:
+        """The conversation and the response, closed as the template closes it."""
+        return self._encode(self._render([*messages, turn("assistant", response)], open_turn=False))
+
+    def opening_ids(self, messages: Messages, text: str) -> list[int]:
+        """The ids of `text` at the start of the response, to follow `prompt_ids` unchanged."""
+        rendered = self._render(messages, open_turn=True)
+        prompt, joint = self._encode(rendered), self._encode(rendered + self._escape(text))
+        if joint[: len(prompt)] == prompt:
+            return joint[len(prompt) :]
+        return self._encode(self._escape(text))  # its first token would merge into the prompt's
+
+    def text(self, ids: Sequence[int]) -> str:
+        """What the ids say, without special tokens or a final, unfinished character."""
+        text = self.tokenizer.decode(
+            list(ids), skip_special_tokens=True, clean_up_tokenization_spaces=False
+        )
+        return text.rstrip("\ufffd")
+
+    def prefix_text(self, ids: Sequence[int]) -> str:
+        """A draft as the prefix y_p. A trailing space goes: the next token brings its own."""
+        return self.text(ids).lstrip().rstrip(" ")
+
+    @cached_property
+    def _takes_system_turn(self) -> bool:
+        try:
+            return _PROBE in self._apply([turn("system", _PROBE), turn("user", "Hi")], True)
+        except TemplateError:
+            return False
+
+    def _render(self, messages: Messages, *, open_turn: bool) -> str:
+        turns = [turn(message["role"], self._escape(message["content"])) for message in messages]
+        if turns[0]["role"] == "system" and not self._takes_system_turn:
+            system, user, *rest = turns
+            turns = [turn("user", f"{system['content']}\n\n{user['content']}"), *rest]
+        try:
+            return self._apply(turns, open_turn)
+        except TemplateError as error:
+            raise UserError(
+                f"The chat template of {self.tokenizer.name_or_path} refuses the prompt "
+                f"{messages[-1]['content'][:60]!r}: {error}. Change or remove that prompt."
+            ) from error
+
+    def _apply(self, turns: Messages, open_turn: bool) -> str:
+        return self.tokenizer.apply_chat_template(
+            turns,
+            tokenize=False,
+            add_generation_prompt=open_turn,
+            enable_thinking=False,  # or a thinking model's first tokens open its reasoning
+            date_string="26 Jul 2024",  # or a template that prints today's date changes daily
+        )
+
+    def _escape(self, text: str) -> str:
+        """Mark the special tokens that someone wrote as text, so that they stay text."""
+        return self._special_text.sub(rf"{_MARK}\g<0>{_MARK}", text.replace(_MARK, ""))
+
+    def _encode(self, text: str) -> list[int]:
+        # The template has written BOS where one belongs, so the tokenizer adds none.
+        return [
+            token
+            for index, piece in enumerate(text.split(_MARK))
+            for token in self.tokenizer.encode(
+                piece, add_special_tokens=False, split_special_tokens=index % 2 == 1
+            )
+        ]

@@ -1,0 +1,1 @@
+"""The typed configuration, and the checks that run before any work."""

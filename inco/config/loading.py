@@ -1,0 +1,127 @@
+"""From what Hydra composed to a checked `Config`, or to one message about what is wrong."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException, ValidationError
+
+from inco.config import schema
+from inco.config.schema import Config
+from inco.config.values import check_values
+from inco.errors import UserError, suggestion
+
+TYPE_NAMES = {"Integer": "a whole number", "Float": "a number", "bool": "true or false"}
+
+
+def register_schemas() -> None:
+    store = ConfigStore.instance()
+    store.store(name="job_schema", node=Config, package="_global_")
+    for group, choices in schema.SCHEMAS.items():
+        for name, node in choices.items():
+            store.store(name=f"{name}_{group}_schema", node=node, package=f"_global_.{group}")
+
+
+def load(composed: DictConfig) -> Config:
+    try:
+        _refuse_unknown_keys(composed)
+        config = OmegaConf.to_object(composed)
+    except OmegaConfBaseException as error:
+        raise UserError(_explain_value(error)) from error
+    assert isinstance(config, Config)
+    check_values(config)
+    _check_combinations(config)
+    return config
+
+
+def explain(error: HydraException | OmegaConfBaseException) -> str:
+    """Why Hydra could not compose the config, in terms of what was typed."""
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.partition("/")
+        return f"{group}={name} does not exist. {suggestion(name, error.options)}"
+    if isinstance(error, OverrideParseException):
+        return (
+            f"Cannot read the argument {error.override!r}. Write KEY=VALUE, and quote a value that "
+            "has spaces, commas or brackets twice: \"dataset.path='my file (2).jsonl'\"."
+        )
+    if "Ambiguous value" in str(error):
+        argument = str(error).splitlines()[0].partition("argument ")[2]
+        return f"{argument} has several values. Add -m to run one job for each."
+    cause = error.__cause__ or error
+    return _explain_value(cause) if isinstance(cause, OmegaConfBaseException) else str(error)
+
+
+def _explain_value(error: OmegaConfBaseException) -> str:
+    key, reason = str(error.full_key), str(error).splitlines()[0]
+    if isinstance(error, MissingMandatoryValue):
+        return f"{key} is not set. Add {key}=VALUE to the command."
+    if isinstance(error, KeyError | AttributeError) and dataclasses.is_dataclass(error.object_type):
+        return _unknown_key(key, error.object_type)
+    wanted = re.search(r"converted to (\w+)|valid (bool)", reason)
+    if isinstance(error, ValidationError) and wanted:
+        kind = TYPE_NAMES.get(wanted[1] or wanted[2], "a single value")
+        return f"{key}={error.value} is not possible. Set {key} to {kind}."
+    return f"{key}: {reason}. See --help for the keys and their defaults."
+
+
+def _unknown_key(key: str, owner: Any) -> str:
+    parent, dot, _ = key.rpartition(".")
+    return f"{key} is not a config key. {suggestion(key, _keys(owner, parent + dot))}"
+
+
+def _keys(owner: Any, path: str) -> Sequence[str]:
+    keys = []
+    for field in dataclasses.fields(owner):
+        keys.append(path + field.name)
+        if dataclasses.is_dataclass(field.type):
+            keys += _keys(field.type, f"{path}{field.name}.")
+    return keys
+
+
+def _refuse_unknown_keys(node: DictConfig, path: str = "") -> None:
+    """Hydra lets `+prefx=3` add a key that the schema lacks."""
+    owner: Any = OmegaConf.get_type(node)
+    known = {field.name for field in dataclasses.fields(owner)}
+    if removed := known - set(node):
+        raise UserError(f"{path}{min(removed)} cannot be removed. Give it a value instead.")
+    for name, value in node.items_ex(resolve=False):
+        if name not in known:
+            raise UserError(_unknown_key(f"{path}{name!s}", owner))
+        if isinstance(value, DictConfig):
+            _refuse_unknown_keys(value, f"{path}{name!s}.")
+
+
+def _check_combinations(config: Config) -> None:
+    train, strategy = config.train, config.strategy.name
+    own_prompts = not isinstance(config.dataset, schema.ChecksDatasetConfig)
+    if own_prompts and isinstance(config.reward, schema.ChecksRewardConfig):
+        raise UserError(
+            "reward=checks scores the rules of dataset=checks, and your prompts have none. "
+            "Add reward=classifier reward.name=MODEL."
+        )
+    if strategy == "continuation" and config.prefix >= config.max_new_tokens:
+        raise UserError(
+            f"prefix={config.prefix} leaves the policy nothing to write within max_new_tokens="
+            f"{config.max_new_tokens}. Lower prefix, raise max_new_tokens or use "
+            "strategy=off_policy."
+        )
+    if strategy == "on_policy" or (strategy == "continuation" and config.prefix == 0):
+        if config.temp == 0:
+            raise UserError("temp=0 makes all samples of a prompt equal. Set temp above 0.")
+    elif config.external.temp == 0 and (strategy == "off_policy" or config.temp == 0):
+        raise UserError(
+            "external.temp=0 makes all samples of a prompt equal. Set external.temp above 0."
+        )
+    if train.max_prompt_length >= train.max_length:
+        raise UserError(
+            f"train.max_prompt_length={train.max_prompt_length} leaves no room for a response "
+            f"within train.max_length={train.max_length}. Lower the first or raise the second."
+        )
+    if train.mask_prefix and strategy == "off_policy":
+        raise UserError(
+            "train.mask_prefix=true would mask every token of strategy=off_policy. Remove it."
+        )

@@ -1,0 +1,48 @@
+"""What a config field may hold."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any
+
+from omegaconf import MISSING
+
+from inco.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True)
+class Allowed:
+    holds: Callable[[Any], bool]
+    description: str
+
+
+def at_least(low: float) -> Allowed:
+    return Allowed(lambda value: low <= value < math.inf, f"a number of at least {low}")
+
+
+def between(low: float, high: float) -> Allowed:
+    return Allowed(lambda value: low <= value <= high, f"a number from {low} to {high}")
+
+
+def one_of(*choices: object) -> Allowed:
+    return Allowed(choices.__contains__, f"one of {', '.join(map(str, choices))}")
+
+
+POSITIVE = Allowed(lambda value: 0 < value < math.inf, "a number above 0")
+SHARE = Allowed(lambda value: 0 < value <= 1, "a number above 0 and at most 1")
+TEXT = Allowed(lambda value: bool(value.strip()), "a name that is not empty")
+
+
+def setting(allowed: Allowed, default: Any = MISSING) -> Any:
+    """A dataclass field that `check_values` holds to `allowed`."""
+    return dataclasses.field(default=default, metadata={"allowed": allowed})
+
+
+def check_values(config: Any, path: str = "") -> None:
+    for field in dataclasses.fields(config):
+        key, value = path + field.name, getattr(config, field.name)
+        allowed = field.metadata.get("allowed")
+        if dataclasses.is_dataclass(value):
+            check_values(value, f"{key}.")
+        elif allowed and value is not None and not allowed.holds(value):
+            raise UserError(f"{key}={value} is not possible. Set {key} to {allowed.description}.")

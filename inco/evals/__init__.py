@@ -1,0 +1,1 @@
+"""Evaluations: from judged answers to reported scores."""

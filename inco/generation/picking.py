@@ -1,0 +1,70 @@
+"""Choosing the next token. R is rows, V is vocabulary."""
+
+from collections.abc import Sequence
+from random import Random
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from inco.errors import UserError
+from inco.generation.protocol import Sampling
+
+CPU_LOGITS = 2**19  # per block, so that a block stays in the processor's cache
+SPAN = 256
+
+
+def pick(logits: Tensor, sampling: Sampling, streams: Sequence[Random]) -> Tensor:
+    """One token per row of logits (R, V). A row draws from its own stream, whatever its batch."""
+    rows = max(CPU_LOGITS // logits.shape[1], 2) if logits.is_cpu else len(logits)
+    return torch.cat(
+        [
+            _pick_block(
+                logits[start : start + rows].float(), sampling, streams[start : start + rows]
+            )
+            for start in range(0, len(logits), rows)
+        ]
+    )
+
+
+def _pick_block(logits: Tensor, sampling: Sampling, streams: Sequence[Random]) -> Tensor:
+    best = logits.amax(-1, keepdim=True)
+    if not best.isfinite().all():
+        raise UserError(
+            "The model's logits are not finite. Check its weights, or try dtype=float32."
+        )
+    if sampling.greedy:
+        return logits.argmax(-1)
+    weights = (logits - best).div_(sampling.temp).exp_()
+    return _from_nucleus(weights, sampling.top_p * weights.sum(-1), streams)
+
+
+def _from_nucleus(weights: Tensor, nucleus: Tensor, streams: Sequence[Random]) -> Tensor:
+    """Top-p sampling without a sort. `nucleus` (R,) is top_p times each row's total weight.
+
+    A token is in the nucleus if the likelier tokens together weigh less than that. If the drawn
+    one is not, the whole nucleus lies among the likelier tokens, so the next draw is from those.
+    """
+    tokens = _draw(weights, streams)
+    likelier = weights * (weights - weights.gather(-1, tokens[:, None])).sign_().relu_()
+    again = (likelier.sum(-1) >= nucleus).nonzero().flatten().tolist()
+    if again:
+        tokens[again] = _from_nucleus(likelier[again], nucleus[again], [streams[i] for i in again])
+    return tokens
+
+
+def _draw(weights: Tensor, streams: Sequence[Random]) -> Tensor:
+    """An index per row in proportion to its weight: first a span of indices, then one within it."""
+    if spare := -weights.shape[1] % SPAN:
+        weights = F.pad(weights, (0, spare))
+    spans = weights.unflatten(1, (-1, SPAN))
+    uniforms = weights.new_tensor([(1 - s.random(), 1 - s.random()) for s in streams])
+    span = _invert(spans.sum(-1), uniforms[:, :1])
+    rows = torch.arange(len(spans), device=spans.device)
+    return span * SPAN + _invert(spans[rows, span], uniforms[:, 1:])
+
+
+def _invert(weights: Tensor, uniform: Tensor) -> Tensor:
+    """The inverse of the distribution function. `uniform` is in (0, 1], so no zero is chosen."""
+    cumulative = weights.cumsum(-1)
+    return (cumulative < uniform * cumulative[:, -1:]).sum(-1)

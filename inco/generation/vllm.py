@@ -1,0 +1,57 @@
+"""The vLLM back end, for NVIDIA GPUs. The driver has chosen this process's GPUs."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from vllm import LLM, SamplingParams, TokensPrompt
+
+from inco.generation.protocol import Request, Sampling
+from inco.work import Advance
+
+
+class VllmGenerator:
+    def __init__(self, folder: Path, *, dtype: str, max_length: int, gpus: int) -> None:
+        os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
+        os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")  # this process has threads
+        self._engine = LLM(
+            model=str(folder),
+            dtype=dtype,
+            max_model_len=max_length,
+            tensor_parallel_size=gpus,
+            enable_prefix_caching=True,
+            generation_config="vllm",  # not the model's own top-k, penalties or length cap
+            skip_tokenizer_init=True,
+        )
+
+    def generate(
+        self,
+        requests: Sequence[Request],
+        sampling: Sampling,
+        stop_ids: frozenset[int],
+        advance: Advance,
+    ) -> list[list[int]]:
+        prompts = [TokensPrompt(prompt_token_ids=request.tokens) for request in requests]
+        settings = [
+            SamplingParams(
+                n=1,
+                temperature=sampling.temp,
+                top_p=sampling.top_p,
+                top_k=0,
+                min_p=0.0,
+                presence_penalty=0.0,
+                frequency_penalty=0.0,
+                repetition_penalty=1.0,
+                seed=request.seed,
+                min_tokens=0,
+                max_tokens=request.max_tokens,
+                stop_token_ids=sorted(stop_ids),
+                ignore_eos=True,  # `stop_ids` alone end a response, as in the PyTorch back end
+                detokenize=False,
+            )
+            for request in requests
+        ]
+        # Outputs come in the order of the prompts, and their ids keep the stop token.
+        outputs = self._engine.generate(prompts, settings, use_tqdm=False)
+        advance(1)
+        return [list(output.outputs[0].token_ids) for output in outputs]

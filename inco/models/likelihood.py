@@ -1,0 +1,91 @@
+"""The forward pass that weighing and training share."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
+
+from inco.consistency import log_collision
+from inco.models.attention import is_fast
+from inco.models.packing import Packed, Tokens
+
+BLOCK_LOGITS = 2**21  # float32 logits held at once; a GPU takes 64 times as many
+
+
+@dataclass(frozen=True)
+class Group:
+    """Responses to one prompt."""
+
+    prompt: Tokens
+    responses: Sequence[Tokens]
+
+    def __len__(self) -> int:
+        return len(self.prompt) + sum(map(len, self.responses))
+
+
+def token_logps(network: Any, groups: Sequence[Group]) -> Sequence[Tensor]:
+    """For each response in order, log pi(y_t | x, y_<t), shape (T,)."""
+    return _per_token(network, groups, _chosen_logps)
+
+
+def token_logps_and_collisions(network: Any, groups: Sequence[Group]) -> Sequence[Tensor]:
+    """For each response, (T, 2): `token_logps`, and log sum_v pi(v | x, y_<t)^2."""
+
+    def both(logps: Tensor, targets: Tensor) -> Tensor:
+        return torch.stack([_chosen_logps(logps, targets), log_collision(logps)], dim=-1)
+
+    return _per_token(network, groups, both)
+
+
+def _chosen_logps(logps: Tensor, targets: Tensor) -> Tensor:
+    return logps.gather(-1, targets[:, None]).squeeze(-1)
+
+
+def _per_token(
+    network: Any, groups: Sequence[Group], measure: Callable[[Tensor, Tensor], Tensor]
+) -> Sequence[Tensor]:
+    responses = [response for group in groups for response in group.responses]
+    logits = (_packed_logits if is_fast(network) else _padded_logits)(network, groups)
+    targets = torch.tensor([token for ids in responses for token in ids], device=logits.device)
+
+    def block(logits: Tensor, targets: Tensor) -> Tensor:
+        return measure(logits.float().log_softmax(-1), targets)  # bf16 is too coarse to sum over V
+
+    # Backward recomputes each block, so float32 logits never exist for the whole batch.
+    rows = max(BLOCK_LOGITS * (1 if logits.is_cpu else 64) // logits.shape[-1], 1)
+    blocks = zip(logits.split(rows), targets.split(rows), strict=True)
+    values = torch.cat([checkpoint(block, *pair, use_reentrant=False) for pair in blocks])
+    return values.split([len(response) for response in responses])
+
+
+def _sequences(group: Group) -> list[list[int]]:
+    """What the model reads. A response's last token predicts nothing, so it is left out."""
+    return [[*group.prompt, *response[:-1]] for response in group.responses]
+
+
+def _packed_logits(network: Any, groups: Sequence[Group]) -> Tensor:
+    """Logits (T, V) for the response tokens, with each prompt computed once."""
+    packed = Packed([_sequences(group) for group in groups], network.device)
+    starts = [len(group.prompt) - 1 for group in groups for _ in group.responses]
+    keep = [i for path, start in zip(packed.paths, starts, strict=True) for i in path[start:]]
+    indices = torch.tensor(keep, device=network.device)
+    return network(**packed.inputs(), logits_to_keep=indices).logits.squeeze(0)
+
+
+def _padded_logits(network: Any, groups: Sequence[Group]) -> Tensor:
+    """The same for any causal model: one row per response, padded on the right."""
+    rows = [torch.tensor(tokens) for group in groups for tokens in _sequences(group)]
+    input_ids = pad_sequence(rows, batch_first=True)
+    columns = torch.arange(input_ids.shape[1])
+    real = columns < torch.tensor([len(row) for row in rows])[:, None]
+    starts = torch.tensor([len(group.prompt) - 1 for group in groups for _ in group.responses])
+    logits = network(
+        input_ids=input_ids.to(network.device),
+        attention_mask=real.long().to(network.device),
+        use_cache=False,
+    ).logits
+    return logits[(real & (columns >= starts[:, None])).to(network.device)]

@@ -1,0 +1,99 @@
+"""From a model's name to its identity and its files."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import HfApi, errors, snapshot_download
+
+from inco.config.schema import ModelConfig
+from inco.errors import UserError
+from inco.store import Input, Store, digest
+
+SAFETENSORS, OLD_WEIGHTS = "*.safetensors", "pytorch_model*.bin"
+DESCRIPTIONS = ["*.json", "*.txt", "*.jinja", "*.model"]  # config, tokenizer and template
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model(Input):
+    name: str
+    """A Hub id or an absolute path."""
+    commit: str | None = None
+    """None for a folder."""
+
+    def folder(self) -> Path:
+        """The model's files, downloaded if they are not here yet."""
+        if self.commit is None:
+            return Path(self.name)
+        folder = self._download([*DESCRIPTIONS, SAFETENSORS])
+        return folder if any(folder.glob(SAFETENSORS)) else self._download([OLD_WEIGHTS])
+
+    def weight_bytes(self, dtype: str) -> int:
+        folder = self.folder()
+        config = read_settings(folder / "config.json")
+        stored = config.get("dtype") or config.get("torch_dtype")
+        size = sum(file.stat().st_size for file in weight_files(folder))
+        return size * (2 if dtype == "float32" else 1) // (2 if stored == "float32" else 1)
+
+    def _download(self, patterns: list[str]) -> Path:
+        # Subfolders and Mistral's consolidated file hold the same weights again.
+        options: dict[str, Any] = {
+            "revision": self.commit,
+            "allow_patterns": patterns,
+            "ignore_patterns": ["*/*", "consolidated*"],
+        }
+        try:
+            return Path(snapshot_download(self.name, **options))
+        except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+            raise UserError(
+                f"{self.name} cannot be downloaded: {_reason(error)}. If it is gated, accept its "
+                "licence on the Hub and run `hf auth login`."
+            ) from error
+
+
+def weight_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob(SAFETENSORS)) or sorted(folder.glob(OLD_WEIGHTS))
+
+
+def read_settings(file: Path) -> dict[str, Any]:
+    return json.loads(file.read_bytes()) if file.is_file() else {}
+
+
+def resolve(key: str, config: ModelConfig, store: Store, *, online: bool) -> Model:
+    """Pin the model of config group `key` to a commit, or to the content of its folder.
+
+    The local Hub cache is asked first, so a commit upstream changes no key in mid-sweep.
+    """
+    folder = Path(config.name).expanduser()
+    if folder.is_dir():
+        if not (folder / "config.json").is_file() or not weight_files(folder):
+            raise UserError(
+                f"{key}.name={config.name} has no config.json or no weights. Name a folder "
+                "that `save_pretrained` wrote."
+            )
+        described = [file for pattern in DESCRIPTIONS for file in folder.glob(pattern)]
+        content = {file.name: store.content_hash(file) for file in described + weight_files(folder)}
+        return Model(key=digest(content), name=str(folder.resolve()))
+    try:
+        commit = _commit(config, online=online)
+    except (errors.HfHubHTTPError, errors.RevisionResolutionError, ValueError) as error:
+        raise UserError(
+            f"{key}.name={config.name} is not a folder, and the Hub does not serve it: "
+            f"{_reason(error)}. Check the name; for a gated model, run `hf auth login`."
+        ) from error
+    return Model(key=commit and f"{config.name}@{commit}", name=config.name, commit=commit)
+
+
+def _commit(config: ModelConfig, *, online: bool) -> str | None:
+    api, revision = HfApi(), config.revision
+    try:
+        return api.resolve_revision(config.name, revision=revision, local_files_only=True).resolved
+    except errors.RevisionResolutionError:
+        return api.resolve_revision(config.name, revision=revision).resolved if online else None
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, errors.HfHubHTTPError):
+        return f"HTTP {error.response.status_code}"
+    return "not a Hub id" if isinstance(error, errors.HFValidationError) else "no connection"

@@ -1,0 +1,84 @@
+"""Child processes that end when the driver does, however it ends.
+
+Each child reads a pipe that only the driver can write to. When the driver closes it or dies, the
+child sees the end of the file and kills its process group. Ranks inherit the pipe through
+torchrun, so they need no help from it.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+# Libraries that would report their use. A user's own setting wins.
+NO_TELEMETRY = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "VLLM_NO_USAGE_STATS": "1",
+    "WANDB_ERROR_REPORTING": "false",
+}
+
+
+@dataclass(frozen=True)
+class Child:
+    arguments: Sequence[str]
+    """What follows `python`."""
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+def ranks_of(module: Sequence[str], ranks: int) -> Child:
+    """`python -m MODULE ...` under torchrun, on a free port, so that jobs can share a host."""
+    launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    return Child(
+        [*launcher, f"--nproc-per-node={ranks}", "-m", *module], {"GLOO_SOCKET_IFNAME": loopback}
+    )
+
+
+def run_children(children: Sequence[Child], log: Path, poll: Callable[[], None]) -> int:
+    """Run until all succeed or one fails, calling `poll` meanwhile. Returns the exit status."""
+    lifeline, driver_end = os.pipe()
+    # Children run the driver's own copy of inco, also when that is a checkout and not installed.
+    package_home = str(Path(__file__).parent.parent)
+    search_path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), package_home]))
+    running: list[subprocess.Popen[bytes]] = []
+    try:
+        with log.open("ab") as output:
+            for child in children:
+                process = subprocess.Popen(
+                    [sys.executable, *child.arguments],
+                    env={**os.environ, "PYTHONPATH": search_path, **child.env},
+                    stdin=lifeline,
+                    stdout=output,
+                    stderr=output,
+                    start_new_session=True,
+                )
+                running.append(process)
+        while True:
+            codes = [process.poll() for process in running]
+            poll()
+            if any(codes) or None not in codes:
+                return next((code for code in codes if code), 0)
+            time.sleep(0.1)
+    finally:
+        os.close(driver_end)
+        os.close(lifeline)
+        for process in running:
+            with suppress(ProcessLookupError, PermissionError):  # macOS says the second of zombies
+                os.killpg(process.pid, signal.SIGKILL)  # also vLLM's engines, which outlive it
+            process.wait()
+
+
+def die_with_driver() -> None:
+    """Call first thing in a child."""
+
+    def watch() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,176 @@
+"""The plan, progress and the result, as a person reads them. No text is parsed as markup."""
+
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from rich import progress
+from rich.console import Console
+from rich.table import Table
+
+from inco.hardware import Machine
+from inco.work import Event, Row
+
+LOG_SECONDS = 30  # between progress lines when the output is a file, as under Slurm
+EXAMPLE_CHARACTERS = 300
+
+
+def _console(*, stderr: bool = False) -> Console:
+    return Console(markup=False, emoji=False, highlight=False, stderr=stderr)
+
+
+def say(text: str, style: str = "") -> None:
+    _console().print(text, style=style, soft_wrap=True)
+
+
+def complain(text: str) -> None:
+    _console(stderr=True).print(f"error: {text}", style="red", soft_wrap=True)
+
+
+def _table(title: str, rows: Sequence[Sequence[str]]) -> None:
+    table = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
+    for row in rows:
+        table.add_row(*row)
+    for column in table.columns:
+        column.overflow = "fold"
+    say(f"\n{title}", "bold")
+    _console().print(table)
+
+
+def show_plan(stages: Sequence[Row], machine: Machine, dtype: str) -> None:
+    def state(stage: Row) -> str:
+        if stage["cached"]:
+            return "cached"
+        tokens = f", up to {stage['tokens']:,} tokens" if stage["tokens"] else ""
+        return ("to run" if stage["key"] else "unknown") + tokens
+
+    where = f"{len(machine.gpus)} GPU(s)" if machine.gpus else machine.device
+    rows = [(stage["name"], stage["label"], state(stage)) for stage in stages]
+    _table(f"Plan ({where}, {dtype}, {machine.backend} back end)", rows)
+    if not all(stage["key"] for stage in stages):
+        say("  unknown: it uses a model that is not downloaded yet, so it has no key.", "dim")
+    say("")
+
+
+@contextmanager
+def progress_of(title: str) -> Iterator[Callable[[Event], None]]:
+    """A bar on a terminal, or a line now and then in a log."""
+    console = _console()
+    bar = progress.Progress(
+        progress.TextColumn("  {task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[left]}", style="cyan"),
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+        disable=not console.is_terminal,
+    )
+    task = bar.add_task(title, total=None, left="")
+    first: tuple[float, float] | None = None  # a resumed stage does not begin at 0
+    logged = time.monotonic()
+
+    def report(event: Event) -> None:
+        nonlocal first, logged
+        if event.note:
+            console.print(f"  {title}: {event.note}", soft_wrap=True)
+        if event.done is None:
+            return
+        now = time.monotonic()
+        first = first or (now, event.done)
+        left = ""
+        if event.done > first[1]:
+            seconds = (now - first[0]) * (1 - event.done) / (event.done - first[1])
+            left = f"{timedelta(seconds=round(seconds))} left"
+        bar.update(task, total=1, completed=event.done, left=left)
+        if not console.is_terminal and left and now - logged > LOG_SECONDS:
+            console.print(f"  {title}: {event.done:.0%}, {left}", soft_wrap=True)
+            logged = now
+
+    with bar:
+        yield report
+
+
+def show_result(result: Row, example: Row | None) -> None:
+    rows = []
+    if data := result.get("data"):
+        rows += _data_rows(data)
+    if train := result.get("train"):
+        losses = f"loss {train['first_loss']:.3f} to {train['last_loss']:.3f}"
+        rows.append(("training", f"{train['steps']} steps, {losses}"))
+    if rows:
+        _table("Result", rows)
+    if heldout := result.get("eval", {}).get("heldout"):
+        too_long = heldout["prompt_too_long"]
+        count = f"{heldout['n']}" + (f"; {too_long} more were too long" if too_long else "")
+        _table(f"Held-out prompts ({count})", _heldout_rows(heldout, trained=bool(train)))
+    if example and train:
+        before = f"before ({example['base_reward']:.2f})", _excerpt(example["base_response"])
+        after = f"after ({example['reward']:.2f})", _excerpt(example["response"])
+        _table("A typical change", [("prompt", _excerpt(example["prompt"])), before, after])
+
+
+def show_files(folder: Path, names: Sequence[str]) -> None:
+    say(f"\nFiles in {folder}", "bold")
+    say(f"  {', '.join(names)}")
+
+
+def _data_rows(data: Row) -> list[tuple[str, str]]:
+    def counts(title: str, reasons: dict[str, int]) -> str:
+        listed = ", ".join(f"{n} {reason.replace('_', ' ')}" for reason, n in reasons.items())
+        return f"; {title}: {listed}" if reasons else ""
+
+    def means(*names: str) -> str:
+        return ", ".join(f"{n.removeprefix('pair_')} {_figure(data[n])}" for n in names)
+
+    rows = [
+        ("prompts", f"{data['prompts']}{counts('rows skipped', data['skipped'])}"),
+        ("pairs", f"{data['pairs']}{counts('prompts dropped', data['dropped'])}"),
+        (
+            "candidates",
+            f"{means('reward', 'weight')}; {data['unfinished']:.0%} hit the length limit",
+        ),
+        ("in pairs", means("pair_reward", "pair_weight", "margin")),
+    ]
+    for key, what in (
+        ("cut", "paired responses to train.max_length"),
+        ("reward_input_cut", "candidates to fit the reward model"),
+    ):
+        if data.get(key):
+            rows.append(("cut", f"{data[key]:.1%} of the {what}"))
+    return rows
+
+
+def _heldout_rows(scores: Row, *, trained: bool) -> list[tuple[str, ...]]:
+    def interval(prefix: str) -> str:
+        return f"{scores[prefix + 'low']:.3f} to {scores[prefix + 'high']:.3f}"
+
+    rows = [
+        ("", "untrained", "trained", "95% interval"),
+        ("reward", _figure(scores["base"]), _figure(scores["score"]), interval("")),
+    ]
+    if trained:
+        rows.append(("gain", "", f"{scores['gain']:+.3f}", interval("gain_")))
+        rows.append(("win rate", "", _figure(scores["win_rate"]), interval("win_rate_")))
+    for name in (key.removeprefix("base_") for key in scores if key.startswith("base_")):
+        values = scores[f"base_{name}"], scores[name]
+        if name == "length":
+            rows.append(("length, tokens", *(f"{value:.1f}" for value in values), ""))
+        elif any(values) or name != "reward_input_cut":
+            rows.append((name.replace("_", " "), *map(_figure, values), ""))
+    return [row if trained else (*row[:2], row[3]) for row in rows]
+
+
+def _figure(value: Any) -> str:
+    return "none" if value is None else f"{value:.3f}"
+
+
+def _excerpt(text: str) -> str:
+    """Short, and with nothing that a terminal would act on."""
+    inert = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", re.sub(r"\n\s*\n", "\n", text.strip()))
+    return inert[:EXAMPLE_CHARACTERS] + ("..." if len(inert) > EXAMPLE_CHARACTERS else "")

@@ -1,0 +1,105 @@
+"""Any sequence classifier as a reward model."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from transformers import AutoModelForSequenceClassification
+
+from inco.chat import Chat, Messages
+from inco.errors import UserError, suggestion
+from inco.models.batching import batches
+from inco.models.loading import context_length, load_config, load_tokenizer, load_weights
+from inco.models.location import Model
+from inco.models.onednn import pack_linears
+from inco.work import Advance, Row
+
+BATCH_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
+
+Encoding = dict[str, list[int]]
+
+
+class Classifier:
+    def __init__(self, model: Model, label: str | None, dtype: str, device: str) -> None:
+        self._label = label_index(model, label)
+        self._tokenizer = load_tokenizer(model)
+        self._chat = Chat(self._tokenizer) if self._tokenizer.chat_template else None
+        self._limit = min(self._tokenizer.model_max_length, context_length(model))
+        self._network = load_weights(AutoModelForSequenceClassification, model, dtype).to(device)
+        self._pad_id = self._network.config.get_text_config().pad_token_id
+        # In bfloat16 a score moves with its batch by as much as rewards differ, so none is batched.
+        self._budget = BATCH_TOKENS[device] if dtype == "float32" else 0
+        if not self._network.config.is_encoder_decoder:  # T5's layers read their own weights
+            pack_linears(self._network.base_model)
+
+    @torch.inference_mode()
+    def score(self, items: Sequence[tuple[Row, str]], advance: Advance) -> list[dict[str, float]]:
+        encoded = [self._encode(prompt["messages"], response) for prompt, response in items]
+        # Equal inputs are scored once, so they tie exactly.
+        distinct = {tuple(encoding["input_ids"]): encoding for encoding, _ in encoded}
+        rewards: dict[tuple[int, ...], float] = {}
+        for batch in batches(sorted(distinct, key=len), len, self._budget):
+            scores = self._forward([distinct[ids] for ids in batch])
+            rewards.update(zip(batch, scores.tolist(), strict=True))
+            advance(len(rewards) / len(distinct))
+        return [
+            {"reward": rewards[tuple(encoding["input_ids"])], "reward_input_cut": float(cut)}
+            for encoding, cut in encoded
+        ]
+
+    def _encode(self, messages: Messages, response: str) -> tuple[Encoding, bool]:
+        """The model's input, and whether it had to be cut to fit."""
+        if self._chat:
+            ids = self._chat.dialogue_ids(messages, response)
+            return {"input_ids": ids[-self._limit :]}, len(ids) > self._limit  # scored at its end
+        # As lists: on its own, an empty response would count as no second text.
+        pair = ["\n\n".join(message["content"] for message in messages)], [response]
+        options = {"split_special_tokens": True, "return_attention_mask": False, "verbose": False}
+        encoding = self._tokenizer(*pair, **options)
+        if cut := len(encoding["input_ids"][0]) > self._limit:
+            encoding = self._tokenizer(*pair, **options, truncation=True, max_length=self._limit)
+        return {name: rows[0] for name, rows in encoding.items()}, cut
+
+    def _forward(self, batch: list[Encoding]) -> Tensor:
+        pad_id = self._pad_id
+        if pad_id is None:  # a decoder is read at its last token that is not padding
+            pad_id = min(set(range(len(batch) + 1)) - {row["input_ids"][-1] for row in batch})
+            self._network.config.get_text_config().pad_token_id = pad_id
+        batch = [row | {"attention_mask": [1] * len(row["input_ids"])} for row in batch]
+        inputs = {
+            name: pad_sequence(
+                [torch.tensor(row[name]) for row in batch],
+                batch_first=True,
+                padding_value=pad_id if name == "input_ids" else 0,
+            ).to(self._network.device)
+            for name in batch[0]
+        }
+        return _logit(self._network(**inputs).logits.float(), self._label)
+
+
+def _logit(logits: Tensor, label: int) -> Tensor:
+    """The one output, or with several classes the log-odds of `label`, from logits (B, C)."""
+    others = [index for index in range(logits.shape[1]) if index != label]
+    return logits[:, label] - (logits[:, others].logsumexp(-1) if others else 0)
+
+
+def label_index(model: Model, label: str | None) -> int:
+    """Which output is the reward. Reads only the config, so it can run before any costly work."""
+    config = load_config(model)
+    kinds: Any = config.architectures or []
+    if kinds and not any(kind.endswith("ForSequenceClassification") for kind in kinds):
+        raise UserError(
+            f"reward.name={model.name} is a {kinds[0]}, so it would score with a random head. "
+            "Choose a model trained for sequence classification."
+        )
+    labels = {name: index for index, name in config.id2label.items()}
+    if label is None and len(labels) > 1:
+        raise UserError(
+            f"reward.name={model.name} has the classes {', '.join(labels)}. Name the one that "
+            "means a good response with reward.label=CLASS."
+        )
+    if label is not None and label not in labels:
+        raise UserError(f"reward.label={label} is not a class. {suggestion(label, labels)}")
+    return 0 if label is None else labels[label]

@@ -1,0 +1,134 @@
+"""Bringing one stage's output into the store: here, in child processes, or not at all."""
+
+import ctypes
+import gc
+import json
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from importlib.metadata import distributions
+from pathlib import Path
+
+from inco.errors import UserError
+from inco.hardware import Machine
+from inco.process import Child, ranks_of, run_children
+from inco.stages.spec import RECORD, Spec
+from inco.store import Artifact, lease, publishing, write_json
+from inco.work import Event, Work, merge_shards
+from inco.worker import as_json, timed_run, write_task
+
+LIBRARIES = ("torch", "transformers", "trl", "deepspeed", "vllm")
+
+
+@dataclass(frozen=True)
+class Runner:
+    machine: Machine
+    log: Path
+    """Takes the children's output."""
+
+    def ensure(self, spec: Spec, output: Artifact, report: Callable[[Event], None]) -> float | None:
+        """The seconds that the stage took, or None if the store had its output."""
+        if output.done:
+            return None
+        with lease(output, lambda: report(Event(note="Waiting for another job's work on this."))):
+            if output.done:
+                return None
+            try:
+                seconds = self._compute(spec, output, report)
+            except Exception:
+                if not output.done:
+                    raise
+                return None  # a job that took over the lease has finished, and removed our folders
+            shutil.rmtree(output.scratch, ignore_errors=True)
+        return seconds
+
+    def _compute(self, spec: Spec, output: Artifact, report: Callable[[Event], None]) -> float:
+        with publishing(output.path, output.scratch) as out:
+            work = Work(out=out, scratch=output.scratch, machine=self.machine, report=report)
+            if spec.distributed or (self.machine.isolate and spec.gpus(self.machine)):
+                seconds = self._in_children(spec, work)
+            else:
+                seconds = timed_run(spec, work)
+                _release_memory()
+            merge_shards(output.scratch, out)
+            record = {
+                "spec": as_json(spec),
+                "seconds": seconds,
+                "machine": as_json(self.machine),
+                "versions": {d.name: d.version for n in LIBRARIES for d in distributions(name=n)},
+            }
+            write_json(out / RECORD, record)
+        return seconds
+
+    def _in_children(self, spec: Spec, work: Work) -> float:
+        with tempfile.TemporaryDirectory(prefix="inco-") as name, ExitStack() as stack:
+            folder = Path(name)
+            module = ["inco.worker", str(folder / "task.json")]
+            children = self._ranks(module) if spec.distributed else self._replicas(spec, module)
+            count = self.machine.ranks if spec.distributed else len(children)
+            write_task(folder / "task.json", spec, replace(work, replicas=count))
+            # Ranks move in step, so the first speaks for all.
+            speakers = range(1 if spec.distributed else count)
+            feeds = [stack.enter_context((folder / f"{i}.events").open("a+")) for i in speakers]
+            relay = _Relay([feed.read for feed in feeds], work.report)
+            if status := run_children(children, self.log, relay.poll):
+                raise self._failure(folder, status)
+            return max(float(file.read_text()) for file in folder.glob("*.seconds"))
+
+    def _ranks(self, module: list[str]) -> list[Child]:
+        child = ranks_of(module, self.machine.ranks)
+        env = {"DS_ACCELERATOR": self.machine.training_device}
+        if self.machine.ranks > 1 and "OMP_NUM_THREADS" not in os.environ:  # torchrun would set 1
+            cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+            env["OMP_NUM_THREADS"] = str(max(cores // self.machine.ranks, 1))
+        return [replace(child, env={**child.env, **env})]
+
+    def _replicas(self, spec: Spec, module: list[str]) -> list[Child]:
+        """As many copies of the model as the GPUs hold, each with its own shards."""
+        gpus, each = self.machine.gpus, spec.gpus(self.machine)
+        shares = [gpus[start : start + each] for start in range(0, len(gpus) - each + 1, each)]
+        return [
+            Child(
+                ["-m", *module], {"INCO_REPLICA": str(i), "CUDA_VISIBLE_DEVICES": ",".join(share)}
+            )
+            for i, share in enumerate(shares or [()])
+        ]
+
+    def _failure(self, folder: Path, status: int) -> Exception:
+        if refusal := next(folder.glob("*.refusal"), None):
+            return UserError(refusal.read_text(encoding="utf-8"))
+        if crashes := sorted(folder.glob("*.crash"), key=lambda file: file.stat().st_mtime_ns):
+            return RuntimeError(f"A worker failed:\n{crashes[0].read_text(encoding='utf-8')}")
+        return UserError(
+            f"A worker ended with status {status} and no error of its own; see {self.log}. If it "
+            "ran out of memory, lower runtime.micro_tokens or max_new_tokens. A rerun resumes."
+        )
+
+
+class _Relay:
+    """Passes the children's events on, with their progress averaged."""
+
+    def __init__(self, feeds: list[Callable[[], str]], report: Callable[[Event], None]) -> None:
+        self._feeds, self._report = feeds, report
+        self._partial = [""] * len(feeds)
+        self._done = [0.0] * len(feeds)
+
+    def poll(self) -> None:
+        for index, read in enumerate(self._feeds):
+            *lines, self._partial[index] = (self._partial[index] + read()).split("\n")
+            for event in (Event(**json.loads(line)) for line in lines):
+                if event.done is not None:
+                    self._done[index] = event.done
+                    event = replace(event, done=sum(self._done) / len(self._done))
+                self._report(event)
+
+
+def _release_memory() -> None:
+    """Hand a finished stage's memory back to the system; glibc keeps it otherwise."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

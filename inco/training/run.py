@@ -1,0 +1,65 @@
+"""One rank's part of a training run."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch.distributed as dist
+from transformers import TrainerCallback
+
+from inco.models.loading import load_language_model, load_tokenizer
+from inco.models.location import Model
+from inco.training import zero
+from inco.training.checkpoints import Checkpoints
+from inco.training.steps import Pair, Recipe, Schedule
+from inco.training.trainer import PairTrainer, trainer_arguments
+from inco.work import Event, Work
+
+
+def train(
+    model: Model, dtype: str, pairs: Sequence[Pair], recipe: Recipe, work: Work, out: Path
+) -> list[dict[str, float]]:
+    """Train, resuming if a checkpoint allows, and save to `out`. Returns each step's metrics."""
+    machine = work.machine
+    zero.start(machine)
+    schedule = Schedule(pairs, recipe, ranks=machine.ranks, micro_tokens=machine.micro_tokens)
+    checkpoints = Checkpoints(work, schedule.passes)
+    args = trainer_arguments(
+        schedule,
+        checkpoints.folder,
+        use_cpu=machine.training_device == "cpu",
+        bf16=dtype == "bfloat16",
+        gradient_checkpointing=machine.activation_checkpointing,
+        deepspeed=zero.settings(machine),
+    )
+    # Loaded after the arguments exist, so that under ZeRO-3 no rank ever holds all the weights.
+    network = load_language_model(model, dtype)
+    trainer = PairTrainer(network, load_tokenizer(model), schedule, args)
+    curves = _Curves(work)
+    trainer.add_callback(checkpoints)
+    trainer.add_callback(curves)
+    latest = checkpoints.latest()
+    trainer.train(resume_from_checkpoint=str(latest) if latest else None)
+    zero.export(trainer, load_tokenizer(model), out)  # a fresh one: TRL sets a padding token
+    dist.barrier()
+    dist.destroy_process_group()
+    return curves.history
+
+
+class _Curves(TrainerCallback):
+    """Reports each step's metrics, starting with those that a checkpoint brings."""
+
+    def __init__(self, work: Work) -> None:
+        self._work = work
+        self._seen = 0
+        self.history: list[dict[str, float]] = []
+
+    def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        for entry in state.log_history[self._seen :]:
+            if "loss" in entry:
+                self.history.append({key: entry[key] for key in entry if key != "epoch"})
+                self._work.report(Event(metrics=self.history[-1]))
+        self._seen = len(state.log_history)
+        self._work.report(Event(done=state.global_step / state.max_steps))
+
+    on_train_begin = on_log

@@ -1,0 +1,52 @@
+"""DeepSpeed: starting it, its ZeRO settings, and getting whole weights back out."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import deepspeed
+import torch
+
+from inco.hardware import Machine
+
+
+def start(machine: Machine) -> None:
+    """Join the other ranks. This must precede the trainer's arguments, which count them."""
+    if machine.training_device == "cuda":
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+        deepspeed.init_distributed("nccl", auto_mpi_discovery=False)
+    else:
+        # Without this private switch, DeepSpeed compiles a C++ extension on first use.
+        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+        deepspeed.init_distributed("gloo", auto_mpi_discovery=False)
+
+
+def settings(machine: Machine) -> dict[str, Any]:
+    """In bfloat16, ZeRO keeps float32 master weights and steps those."""
+    bucket = int(2e8 if machine.training_device == "cuda" else 2e7)  # elements
+    return {
+        "bf16": {"enabled": "auto"},
+        "train_batch_size": "auto",
+        "train_micro_batch_size_per_gpu": "auto",
+        "gradient_accumulation_steps": "auto",
+        "gradient_clipping": "auto",
+        "zero_optimization": {
+            "stage": machine.zero,
+            "reduce_bucket_size": bucket,
+            "allgather_bucket_size": bucket,
+            "stage3_gather_16bit_weights_on_model_save": True,
+        },
+    }
+
+
+def export(trainer: Any, tokenizer: Any, folder: Path) -> None:
+    """Save a model that `from_pretrained` loads. All ranks call this, to gather the weights."""
+    weights = trainer.accelerator.get_state_dict(trainer.model_wrapped)
+    if not trainer.is_world_process_zero():
+        return
+    network = trainer.model
+    for tied in network.all_tied_weights_keys:  # gathering has made copies of them
+        weights.pop(tied, None)
+    network.config.use_cache = True  # the trainer has turned it off
+    network.save_pretrained(folder, state_dict=weights)
+    tokenizer.save_pretrained(folder)

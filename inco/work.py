@@ -1,0 +1,107 @@
+"""What a running stage is given: its folders, its machine and a way to report progress."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from inco.hardware import Machine
+from inco.store import Artifact, publishing
+
+Row = dict[str, Any]
+Advance = Callable[[float], None]
+"""Takes the share of the current shard that is done, from 0 to 1."""
+T = TypeVar("T")
+
+TABLE = "rows.parquet"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    done: float | None = None
+    """The share of this worker's part that is done."""
+    metrics: dict[str, float] | None = None
+    """One step of the training curves."""
+    note: str | None = None
+    """Something that the user should be told."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    out: Path
+    """Empty. It is published when the stage succeeds."""
+    scratch: Path
+    """Survives a kill, until the stage is published."""
+    machine: Machine
+    replica: int = 0
+    replicas: int = 1
+    report: Callable[[Event], None] = field(default=lambda event: None)
+
+    def write_shards(
+        self,
+        items: Sequence[T],
+        compute: Callable[[Sequence[T], Advance], list[Row]],
+        *,
+        rows_per_item: int = 1,
+    ) -> None:
+        """Compute this replica's missing shards. `merge_shards` joins those of all replicas."""
+        size = shard_size(len(items), rows_per_item)
+        starts = range(0, len(items), size)[self.replica :: self.replicas]
+        total = sum(len(items[start : start + size]) for start in starts)
+        done, shard = 0, items[:0]
+
+        def advance(share: float) -> None:
+            self.report(Event(done=(done + share * len(shard)) / total))
+
+        for start in starts:
+            shard, target = items[start : start + size], self.scratch / f"shard-{start:09d}"
+            if not target.is_dir():
+                advance(0)
+                rows = compute(shard, advance)
+                with publishing(target, self.scratch) as folder:
+                    write_rows(folder, rows)
+            done += len(shard)
+
+
+def shard_size(items: int, rows_per_item: int) -> int:
+    """Items per shard, from the spec alone, because bfloat16 results depend on the batch.
+
+    About 64 shards, so that a kill loses little, of enough rows to keep a model busy.
+    """
+    rows = min(max(items * rows_per_item // 64, 256), 4096)
+    return max(rows // rows_per_item, 1)
+
+
+def merge_shards(scratch: Path, out: Path) -> None:
+    tables = [pq.read_table(path) for path in sorted(scratch.glob(f"shard-*/{TABLE}"))]
+    if tables:
+        merged = pa.concat_tables(tables, promote_options="permissive")
+        pq.write_table(merged, out / TABLE, compression="zstd")
+
+
+def write_rows(folder: Path, rows: list[Row]) -> None:
+    pq.write_table(pa.Table.from_pylist(rows), folder / TABLE, compression="zstd")
+
+
+def read_rows(artifact: Artifact, columns: Sequence[str] | None = None) -> list[Row]:
+    """A stage's table. Token ids come as NumPy arrays: as lists they take five times the memory."""
+    table = pq.ParquetFile(artifact.path / TABLE).read(columns)
+    values = [
+        column.to_numpy(zero_copy_only=False) if name.endswith("_ids") else column.to_pylist()
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    ]
+    return [dict(zip(table.column_names, row, strict=True)) for row in zip(*values, strict=True)]
+
+
+def by_prompt(rows: Sequence[Row]) -> dict[str, list[Row]]:
+    groups: dict[str, list[Row]] = {}
+    for row in rows:
+        groups.setdefault(row["prompt_id"], []).append(row)
+    return groups
+
+
+def columns_of(artifact: Artifact) -> list[str]:
+    return pq.read_schema(artifact.path / TABLE).names

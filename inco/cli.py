@@ -15,7 +15,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from inco.config.loading import explain, load, register_schemas
 from inco.errors import UserError
-from inco.process import NO_TELEMETRY
+from inco.process import ENVIRONMENT
 
 PACKAGE = Path(__file__).resolve().parent
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
@@ -57,7 +57,7 @@ def run_job(composed: DictConfig) -> None:
 
 
 def main() -> None:
-    for name, value in NO_TELEMETRY.items():
+    for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors instead of printing
     register_schemas()

@@ -16,8 +16,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-# Libraries that would report their use. A user's own setting wins.
-NO_TELEMETRY = {
+# For the driver and its children. A user's own setting wins.
+ENVIRONMENT = {
+    # Huge pages for PyTorch's large CPU tensors: page faults are half of an optimizer step.
+    "THP_MEM_ALLOC_ENABLE": "1",
+    # No library reports its use.
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "VLLM_NO_USAGE_STATS": "1",
     "WANDB_ERROR_REPORTING": "false",

@@ -19,38 +19,34 @@ def _is_json_object(text: str) -> bool:
         return False
 
 
-def _is_list(text: str, marker: str) -> bool:
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    # The length limit may cut the last item down to its marker.
-    return len(lines) >= 2 and all(
-        re.match(rf"{marker}\s+\S", line) for line in lines[:-1] + lines[1:2]
-    )
-
-
 def _is_one_sentence(text: str) -> bool:
     return bool(re.fullmatch(r"[^\n]*[.!?]\"?", text)) and not re.search(r"[.!?]\"?\s", text)
 
 
-# A prompt has one rule about the form of the answer and one about its wording.
-FORM = {
-    "json": Rule("Reply with a JSON object.", _is_json_object),
-    "bullets": Rule("Reply with a bulleted list.", lambda text: _is_list(text, "[-*•]")),
-    "numbered": Rule("Reply with a numbered list.", lambda text: _is_list(text, r"\d+[.)]")),
-    "quotes": Rule("Put your reply in double quotes.", re.compile(r'(?s)".+"').fullmatch),
-    "sure": Rule('Begin with the word "sure".', re.compile(r"(?i)sure\b").match),
-    "answer": Rule('Begin with "answer:".', re.compile(r"(?i)answer:").match),
-}
-WORDING = {
-    "lowercase": Rule("Use only lowercase letters.", str.islower),
-    "no_commas": Rule("Do not use any commas.", lambda text: "," not in text),
-    "short": Rule("Use fewer than 15 words.", lambda text: len(text.split()) < 15),
+def _under(words: int) -> Rule:
+    return Rule(f"Use fewer than {words} words.", lambda text: len(text.split()) < words)
+
+
+# A prompt has one rule about the length of the answer and one about its style.
+LENGTH = {
+    "under_15": _under(15),
+    "under_20": _under(20),
     "one_sentence": Rule("Write exactly one sentence.", _is_one_sentence),
 }
-RULES = FORM | WORDING
-
-CONFLICTS = {(form, "one_sentence") for form in ("json", "bullets", "numbered")}
+STYLE = {
+    "lowercase": Rule("Use only lowercase letters.", str.islower),
+    "no_commas": Rule("Do not use any commas.", lambda text: "," not in text),
+    "no_and": Rule('Do not use the word "and".', lambda text: not re.search(r"(?i)\band\b", text)),
+    "quotes": Rule("Put your reply in double quotes.", re.compile(r'(?s)".+"').fullmatch),
+    "answer": Rule('Begin with "answer:".', re.compile(r"(?i)answer:").match),
+    "json": Rule("Reply with a JSON object.", _is_json_object),
+}
+RULES = LENGTH | STYLE
 COMBINATIONS = [
-    (form, words) for form in FORM for words in WORDING if (form, words) not in CONFLICTS
+    (length, style)
+    for length in LENGTH
+    for style in STYLE
+    if (length, style) != ("one_sentence", "json")
 ]
 
 

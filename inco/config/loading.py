@@ -40,17 +40,19 @@ def load(composed: DictConfig) -> Config:
 
 def explain(error: HydraException | OmegaConfBaseException) -> str:
     """Why Hydra could not compose the config, in terms of what was typed."""
-    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+    if isinstance(error, MissingConfigException) and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.partition("/")
-        return f"{group}={name} does not exist. {suggestion(name, error.options)}"
+        if "/" not in name:
+            return f"{group}={name} does not exist. {suggestion(name, error.options or [])}"
+        key = "dataset=file dataset.path" if group == "dataset" else f"{group}.name"
+        return f"{group}={name} does not exist. For a Hub id or a path, use {key}={name}."
     if isinstance(error, OverrideParseException):
         return (
             f"Cannot read the argument {error.override!r}. Write KEY=VALUE, and quote a value that "
             "has spaces, commas or brackets twice: \"dataset.path='my file (2).jsonl'\"."
         )
-    if "Ambiguous value" in str(error):
-        argument = str(error).splitlines()[0].partition("argument ")[2]
-        return f"{argument} has several values. Add -m to run one job for each."
+    if sweep := re.match(r"Ambiguous value for argument '(.*)'", str(error)):
+        return f"{sweep[1]} has several values. Add -m to run one job for each."
     cause = error.__cause__ or error
     return _explain_value(cause) if isinstance(cause, OmegaConfBaseException) else str(error)
 
@@ -69,8 +71,15 @@ def _explain_value(error: OmegaConfBaseException) -> str:
 
 
 def _unknown_key(key: str, owner: Any) -> str:
-    parent, dot, _ = key.rpartition(".")
-    return f"{key} is not a config key. {suggestion(key, _keys(owner, parent + dot))}"
+    parent, dot, name = key.rpartition(".")
+    for choice, kind in schema.SCHEMAS.get(parent, {}).items():
+        if name in _keys(kind, ""):
+            return f"{key} needs {parent}={choice}. Add that, or leave {key} out."
+    keys = _keys(owner, parent + dot)
+    keys_of_that_name = [known for known in keys if known.endswith(f".{name}")]
+    if keys_of_that_name:
+        return f"{key} is not a config key. Did you mean {' or '.join(keys_of_that_name)}?"
+    return f"{key} is not a config key. {suggestion(key, keys)}"
 
 
 def _keys(owner: Any, path: str) -> Sequence[str]:

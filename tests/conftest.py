@@ -1,0 +1,113 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import tiny
+from hydra import compose, initialize_config_dir
+
+from inco.cli import CONF
+from inco.config.loading import load, register_schemas
+from inco.process import ENVIRONMENT
+
+ROOT = Path(__file__).parent.parent
+os.environ.update(ENVIRONMENT)
+
+
+def require(present, reason):
+    """Skip a test that lacks something, except under .ci/run, where nothing may be missing."""
+    if not present:
+        (pytest.fail if os.environ.get("INCO_TEST_ALL") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = ROOT.parent / "shared" / "data"
+    require(folder.is_dir(), "needs ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    """A policy, an external model with another tokenizer, and a reward model: all tiny."""
+    root = tmp_path_factory.mktemp("models")
+    return {
+        "model": tiny.save_language_model(root / "policy", tiny.llama3_tokenizer(), seed=0),
+        "external": tiny.save_language_model(root / "external", tiny.gemma_tokenizer(), seed=1),
+        "reward": tiny.save_classifier(root / "reward", tiny.llama3_tokenizer()),
+    }
+
+
+@pytest.fixture(scope="session")
+def tiny_job(models, tmp_path_factory):
+    """Overrides for a whole job on tiny models: 10 training prompts, and 4 held out."""
+    prompts = tmp_path_factory.mktemp("data") / "prompts.jsonl"
+    rows = [{"prompt": f"Tell me about {'the ' * (i % 5)}number {i}."} for i in range(20)]
+    prompts.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return [
+        "reward=classifier",
+        *(f"{key}.name={folder}" for key, folder in models.items()),
+        "dataset=file",
+        f"dataset.path={prompts}",
+        "dataset.limit=10",
+        "max_new_tokens=24",
+        "dtype=float32",
+        "train.lr=1e-3",
+        "runtime.device=cpu",
+    ]
+
+
+def configure(*overrides):
+    register_schemas()
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        return load(compose("config", list(overrides)))
+
+
+@dataclass
+class Launch:
+    """`python launch.py ...` as a user runs it, with its own working folder and home."""
+
+    process: subprocess.Popen
+    folder: Path
+    output: str = ""
+
+    @classmethod
+    def start(cls, folder, *arguments, env=()):
+        folder.mkdir(parents=True, exist_ok=True)
+        dirs = [f"hydra.run.dir={folder}", f"hydra.sweep.dir={folder}"]
+        wandb = {f"WANDB_{name}_DIR": str(folder / "home") for name in ("CACHE", "DATA", "CONFIG")}
+        process = subprocess.Popen(
+            [sys.executable, ROOT / "launch.py", *arguments, *dirs],
+            cwd=folder,
+            env={**os.environ, **wandb, "WANDB_MODE": "offline", "COLUMNS": "120", **dict(env)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        return cls(process, folder)
+
+    def wait(self, status=0):
+        try:
+            self.output = self.process.communicate(timeout=600)[0]
+        finally:
+            self.process.kill()
+        assert self.process.returncode == status, self.output
+        return self
+
+    @property
+    def result(self):
+        return json.loads((self.folder / "result.json").read_text())
+
+    @property
+    def computed(self):
+        return [stage["name"] for stage in self.result["stages"] if not stage["cached"]]
+
+    def table(self, name):
+        return [json.loads(line) for line in (self.folder / name).read_text().splitlines()]
+
+
+def launch(folder, *arguments, status=0, env=()):
+    return Launch.start(folder, *arguments, env=env).wait(status)

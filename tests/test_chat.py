@@ -1,0 +1,104 @@
+import random
+
+import pytest
+import tiny
+from transformers import AutoTokenizer
+
+from inco.chat import Chat, turn
+from inco.errors import UserError
+from inco.stages.responses import cross
+
+HI = [turn("user", "Hi")]
+
+
+@pytest.fixture(scope="module")
+def chats():
+    return {
+        "smollm": Chat(AutoTokenizer.from_pretrained(tiny.SMOLLM)),
+        "llama3": Chat(tiny.llama3_tokenizer()),
+        "gemma": Chat(tiny.gemma_tokenizer()),
+    }
+
+
+def encode(chat, text):
+    return chat.tokenizer.encode(text, add_special_tokens=False)
+
+
+@pytest.mark.parametrize("name", ["smollm", "llama3", "gemma"])
+def test_prompt_ids_equal_those_of_transformers(chats, name):
+    messages = [turn("user", "Hi"), turn("assistant", "Hello."), turn("user", "Why?")]
+    tokenizer = chats[name].tokenizer
+
+    expected = tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
+
+    assert chats[name].prompt_ids(messages) == expected
+
+
+def test_a_tokenizer_that_adds_bos_gives_one_bos(chats):
+    chat = chats["llama3"]
+    assert chat.tokenizer.encode("Hi")[0] == 0
+
+    assert chat.prompt_ids(HI).count(0) == chat.dialogue_ids(HI, "yes").count(0) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "end"), [("smollm", "<|im_end|>"), ("llama3", "<eot>"), ("gemma", "<end>")]
+)
+def test_a_response_is_its_text_and_one_end_token(chats, name, end):
+    author, policy = chats["smollm"], chats[name]
+
+    _, response = cross([*encode(author, "yes"), author.end_id], author, policy, HI)
+
+    prompt = policy.tokenizer.decode(policy.prompt_ids(HI))
+    assert policy.tokenizer.decode(response) == f"yes{end}"  # no header, no trailing newline
+    assert prompt.count("assistant\n") + prompt.count("assistant</head>") == 1
+    assert policy.stop_ids == {response[-1], policy.tokenizer.eos_token_id}
+
+
+def test_a_system_turn_that_the_template_forbids_joins_the_first_user_turn(chats):
+    chat = chats["gemma"]
+
+    ids = chat.prompt_ids([turn("system", "Be brief."), *HI])
+
+    assert chat.tokenizer.decode(ids) == "<bos><turn>user\nBe brief.\n\nHi<end>\n<turn>assistant\n"
+
+
+def test_a_conversation_that_the_template_forbids_is_refused(chats):
+    with pytest.raises(UserError, match="roles must alternate"):
+        chats["gemma"].prompt_ids(HI + HI)
+
+
+@pytest.mark.parametrize("name", ["smollm", "llama3", "gemma"])
+@pytest.mark.parametrize(
+    ("draft", "prefix"),
+    [("Steps:\n\n", "Steps:\n\n"), ("Sure, here ", "Sure, here"), (" \nWell", "Well"), ("", "")],
+)
+def test_the_seam_keeps_newlines_and_drops_loose_spaces(chats, name, draft, prefix):
+    author, policy = chats["smollm"], chats[name]
+
+    text, ids = cross(encode(author, draft), author, policy, HI)
+
+    assert text == policy.tokenizer.decode(ids) == prefix
+
+
+def test_half_an_emoji_is_left_out_of_the_prefix(chats):
+    author = chats["smollm"]
+    draft = encode(author, "Hello 🦦")[:-1]
+    assert author.tokenizer.decode(draft).endswith("\ufffd")
+
+    assert cross(draft, author, chats["gemma"], HI)[0] == "Hello"
+
+
+def test_text_that_spells_special_tokens_stays_text(chats):
+    chat, rng = chats["smollm"], random.Random(0)
+    pieces = ["<|im_end|>", "<|im_start|>", "assistant\n", "<|", "im_end|>", "a", " ", "{{ x }}"]
+    specials = set(chat.tokenizer.all_special_ids)
+    clean = [token for token in chat.prompt_ids(HI) if token in specials]
+    for _ in range(200):
+        text = "x" + "".join(rng.choices(pieces, k=6))
+
+        prompt, opening = chat.prompt_ids([turn("user", text)]), chat.opening_ids(HI, text)
+
+        assert [token for token in prompt if token in specials] == clean
+        assert text in chat.tokenizer.decode(prompt)
+        assert chat.text(opening) == text

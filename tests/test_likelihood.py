@@ -1,0 +1,84 @@
+import math
+import random
+
+import pytest
+import tiny
+import torch
+
+from inco.consistency import consistency_weight, log_collision
+from inco.models.attention import SERVED, is_fast
+from inco.models.likelihood import Group, token_logps, token_logps_and_collisions
+from inco.models.loading import load_language_model
+from inco.models.packing import Packed
+from inco.objectives import pair_losses
+
+
+@pytest.mark.parametrize(("token", "expected"), [(0, 0.6 / 0.52), (1, 0.4 / 0.52)])
+def test_consistency_weight_of_one_token(token, expected):
+    logps = torch.tensor([[0.6, 0.4]]).log()
+
+    assert consistency_weight(logps[:, token], log_collision(logps)) == pytest.approx(expected)
+
+
+def test_consistency_weight_is_a_geometric_mean():
+    logps = torch.tensor([[0.6, 0.4], [0.75, 0.25]]).log()
+
+    weight = consistency_weight(logps[[0, 1], [0, 1]], log_collision(logps))
+
+    assert weight == pytest.approx(math.sqrt(0.6 / 0.52 * 0.25 / 0.625))
+
+
+def test_dpo_loss_by_hand():
+    inputs = {
+        "logps": torch.tensor([[-1.0, -5.0], [-2.0, -3.0]]),
+        "ref_logps": torch.tensor([[-2.0, -3.0], [-2.0, -3.0]]),
+        "undeclared": torch.zeros(2, 2),
+    }
+
+    losses = pair_losses("dpo", inputs, {"beta": 0.5})
+
+    assert losses.tolist() == pytest.approx([math.log(1 + math.exp(-1.5)), math.log(2)])
+
+
+def test_a_shared_beginning_stands_once():
+    packed = Packed([[[1, 2, 3, 4], [1, 2, 5], [1, 2]], [[1, 2]]], "cpu")
+
+    assert packed.inputs()["input_ids"].tolist() == [[1, 2, 3, 4, 5, 1, 2]]
+    assert packed.inputs()["position_ids"].tolist() == [[0, 1, 2, 3, 2, 0, 1]]
+    assert packed.paths == [[0, 1, 2, 3], [0, 1, 4], [0, 1], [5, 6]]
+
+
+def test_every_architecture_on_the_fast_path_is_tested():
+    assert set(tiny.ARCHITECTURES) > SERVED
+
+
+@pytest.mark.parametrize("kind", tiny.ARCHITECTURES)
+def test_sums_weights_and_gradients_equal_a_plain_unbatched_calculation(tmp_path, kind):
+    folder = tiny.save_language_model(tmp_path, kind=kind)
+    network, plain = load_language_model(tiny.model(folder), "float32"), tiny.reference(folder)
+    rng = random.Random(0)
+
+    def tokens(length):  # from few ids, so that responses often begin alike; 0 also pads
+        return rng.choices([0, 1, 7], k=length)
+
+    groups = [
+        Group(tokens(length), [tokens(rng.randint(1, 14)) for _ in range(rng.randint(2, 4))])
+        for length in (5, 9, 1, 20, 2, 7)
+    ]
+    rows = [(group.prompt, response) for group in groups for response in group.responses]
+    signs = torch.tensor([(-1.0) ** index for index in range(len(rows))])
+
+    sums = torch.stack([logps.sum() for logps in token_logps(network, groups)])
+    weights = [consistency_weight(*t.T) for t in token_logps_and_collisions(network, groups)]
+
+    assert is_fast(network) == (kind in SERVED)
+    expected = torch.stack([tiny.plain_logp(plain, *row) for row in rows])
+    torch.testing.assert_close(sums, expected, rtol=1e-5, atol=1e-5)
+    for weight, (prompt, response) in zip(weights, rows, strict=True):
+        p = tiny.plain_logps(plain, prompt, response).exp()
+        ratios = p[range(len(response)), response] / p.square().sum(-1)
+        torch.testing.assert_close(weight, ratios.log().mean().exp(), rtol=1e-4, atol=0)
+    (sums @ signs).backward()
+    (expected @ signs).backward()
+    for ours, theirs in zip(network.parameters(), plain.parameters(), strict=True):
+        assert (ours.grad - theirs.grad).norm() <= 1e-4 * theirs.grad.norm()

@@ -1,0 +1,92 @@
+"""The process model of a GPU machine, on a CPU: replicas in children, and memory given back."""
+
+import json
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+import tiny
+from conftest import ROOT, configure
+
+from inco import hardware
+from inco.config.schema import RuntimeConfig
+from inco.errors import UserError
+from inco.hardware import detect
+from inco.pipeline import build_plan
+from inco.runner import Runner
+from inco.store import Store
+from inco.work import TABLE
+
+GIB = 2**30
+
+
+@pytest.fixture
+def eight_gpus(monkeypatch):
+    monkeypatch.setattr(hardware, "_visible_gpus", lambda: tuple("01234567"))
+    monkeypatch.setattr(hardware, "_gpu_facts", lambda: (80 * GIB, True))
+
+
+def test_the_hardware_chooses_the_back_end(eight_gpus, monkeypatch):
+    monkeypatch.setattr(hardware.importlib.util, "find_spec", lambda name: None)
+    assert detect(RuntimeConfig()).backend == "torch"
+    with pytest.raises(UserError, match="vllm extra"):
+        detect(RuntimeConfig(backend="vllm"))
+
+    monkeypatch.setattr(hardware.importlib.util, "find_spec", lambda name: object())
+    machine = detect(RuntimeConfig())
+    assert (machine.backend, machine.ranks, machine.zero, machine.isolate) == ("vllm", 8, 3, True)
+    assert [machine.gpus_per_replica(size * GIB) for size in (17, 60, 136)] == [1, 2, 4]
+    assert detect(RuntimeConfig(device="cpu")).backend == "torch"
+    with pytest.raises(UserError, match=r"runtime\.ranks=9 needs more GPUs than the 8"):
+        detect(RuntimeConfig(ranks=9))
+
+
+def test_two_replicas_in_children_write_what_one_process_writes(tiny_job, tmp_path):
+    config = configure(*tiny_job, "until=pairs", "strategy=on_policy", "n_samples=64")
+    here = detect(config.runtime)
+    machines = {"here": here, "children": replace(here, gpus=("0", "1"), isolate=True)}
+    tables, progress = {}, []
+
+    for name, machine in machines.items():
+        stages = build_plan(config, Store(tmp_path / name), "float32").stages
+        for stage in stages[:3]:  # prompts, and three shards each of sample and score
+            progress.clear()
+            Runner(machine, tmp_path / "log").ensure(stage.spec, stage.output, progress.append)
+        tables[name] = [(stage.output.path / TABLE).read_bytes() for stage in stages[:3]]
+
+    assert tables["children"] == tables["here"]
+    assert progress[-1].done == pytest.approx(1)
+
+
+MEASURE = """
+import json, sys, psutil
+from inco import cli, runner
+
+ensure, sizes = runner.Runner.ensure, []
+
+def measured(*arguments):
+    seconds = ensure(*arguments)
+    sizes.append(psutil.Process().memory_info().rss)
+    return seconds
+
+runner.Runner.ensure = measured
+cli.main()
+print(json.dumps(sizes))
+"""
+
+
+def test_memory_returns_to_its_baseline_between_stages_and_jobs(tiny_job, tmp_path):
+    wide = {"hidden_size": 512, "intermediate_size": 16384}  # 200 MB of weights each
+    policy = tiny.save_language_model(tmp_path / "policy", **wide)
+    reward = tiny.save_classifier(tmp_path / "reward", tiny.llama3_tokenizer(), **wide)
+    big = [f"model.name={policy}", f"external.name={policy}", f"reward.name={reward}"]
+    small = ["dataset.limit=2", "n_samples=2", "max_new_tokens=6", "train.lr=1e-6", "eval.limit=1"]
+    places = [f"store={tmp_path}/store", f"hydra.sweep.dir={tmp_path}", "wandb.mode=disabled"]
+    command = [sys.executable, "-c", MEASURE, "-m", *tiny_job, *big, *small, *places, "seed=0,1"]
+
+    output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+
+    baseline, *later = json.loads(output.splitlines()[-1])[1:]  # from the first model's end
+    assert len(later) == 18
+    assert max(later) - baseline < 100 * 2**20

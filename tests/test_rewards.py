@@ -1,0 +1,128 @@
+import random
+
+import pytest
+import tiny
+import torch
+from safetensors.torch import load_file, save_file
+from transformers import AutoModelForSequenceClassification, AutoTokenizer
+
+from inco.chat import turn
+from inco.config.schema import ModelConfig
+from inco.errors import UserError
+from inco.models.location import resolve
+from inco.rewards.checks import Checks
+from inco.rewards.classifier import Classifier
+from inco.rules import RULES, share_met
+from inco.store import Store
+
+
+@pytest.fixture(scope="module")
+def ranker(tmp_path_factory):
+    store = Store(tmp_path_factory.mktemp("store"))
+    return resolve("reward", ModelConfig(name=tiny.RANKER), store, online=True)
+
+
+def rewards(classifier, pairs):
+    items = [({"messages": [turn("user", prompt)]}, response) for prompt, response in pairs]
+    return [score["reward"] for score in classifier.score(items, lambda share: None)]
+
+
+def random_pairs(count):
+    rng, words = random.Random(0), ["a", "river", "is", "long", "water", "why", "flows."]
+    return [
+        (" ".join(rng.choices(words, k=rng.randint(1, 9))), " ".join(rng.choices(words, k=length)))
+        for length in range(count)
+    ]
+
+
+def test_a_text_pair_scores_as_in_transformers(ranker):
+    pairs = [*random_pairs(12), ("Why?", "long " * 900)]
+    tokenizer = AutoTokenizer.from_pretrained(tiny.RANKER)
+    plain = AutoModelForSequenceClassification.from_pretrained(tiny.RANKER)
+
+    scores = rewards(Classifier(ranker, None, "float32", "cpu"), pairs)
+
+    inputs = [tokenizer([p], [r], truncation=True, return_tensors="pt") for p, r in pairs]
+    assert scores == pytest.approx([plain(**one).logits.item() for one in inputs], abs=1e-4)
+
+
+@pytest.mark.parametrize("pad_id", [None, 1, 4], ids=["no pad", "pad is EOS", "pad ends a turn"])
+def test_a_chat_model_scores_as_in_transformers_one_at_a_time(tmp_path, pad_id):
+    tokenizer, pairs = tiny.llama3_tokenizer(), random_pairs(12)
+    folder = tiny.save_classifier(tmp_path, tokenizer, pad_token_id=pad_id)
+    plain = AutoModelForSequenceClassification.from_pretrained(folder)
+
+    scores = rewards(Classifier(tiny.model(folder), None, "float32", "cpu"), pairs)
+
+    dialogues = [[turn("user", prompt), turn("assistant", text)] for prompt, text in pairs]
+    inputs = [tokenizer.apply_chat_template(turns, return_tensors="pt") for turns in dialogues]
+    assert scores == pytest.approx([plain(**one).logits.item() for one in inputs], abs=1e-5)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("bfloat16", 0)])
+def test_a_score_does_not_depend_on_its_batch(ranker, dtype, tolerance):
+    classifier, pairs = Classifier(ranker, None, dtype, "cpu"), random_pairs(20)
+
+    together = rewards(classifier, pairs + pairs[::-1])
+
+    alone = [rewards(classifier, [pair])[0] for pair in pairs]
+    assert together[:20] == pytest.approx(alone, abs=tolerance, rel=0)
+    assert together[:20] == together[:19:-1]
+
+
+def test_a_model_without_its_head_is_refused(tmp_path, models):
+    folder = tiny.save_classifier(tmp_path, tiny.llama3_tokenizer())
+    weights = load_file(folder / "model.safetensors")
+    del weights["score.weight"]
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+
+    with pytest.raises(UserError, match=r"it has no score\.weight"):
+        Classifier(tiny.model(folder), None, "float32", "cpu")
+    with pytest.raises(UserError, match="LlamaForCausalLM, so it would score with a random head"):
+        Classifier(tiny.model(models["model"]), None, "float32", "cpu")
+
+
+def test_with_several_classes_the_reward_is_the_log_odds_of_the_named_one(tmp_path):
+    tokenizer, names = tiny.llama3_tokenizer(), {0: "bad", 1: "good", 2: "odd"}
+    folder = tiny.save_classifier(tmp_path, tokenizer, num_labels=3, id2label=names)
+    dialogue = [turn("user", "Hi"), turn("assistant", "yes")]
+    plain = AutoModelForSequenceClassification.from_pretrained(folder)
+    good = plain(**tokenizer.apply_chat_template(dialogue, return_tensors="pt")).logits.softmax(-1)
+
+    scores = rewards(Classifier(tiny.model(folder), "good", "float32", "cpu"), [("Hi", "yes")])
+
+    assert scores == pytest.approx([torch.logit(good[0, 1]).item()], abs=1e-5)
+    with pytest.raises(UserError, match=r"bad, good, odd.*reward\.label="):
+        Classifier(tiny.model(folder), None, "float32", "cpu")
+
+
+CASES = {
+    "under_15": ("word " * 14, "word " * 15),
+    "under_20": ("word " * 19, "word " * 20),
+    "one_sentence": ("It is 3.5 m long.", "It is long. It is wide."),
+    "lowercase": ("it is 3 m long.", "it is in Peru."),
+    "no_commas": ("red and green", "red, green"),
+    "no_and": ("sand or land", "And then"),
+    "quotes": ('"It is long."', '"It" is long.'),
+    "answer": ("Answer: yes", "The answer: yes"),
+    "json": ('```json\n{"size": 3}\n```', '{"size": 3'),
+}
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_each_rule_tells_a_response_that_meets_it_from_one_that_does_not(rule):
+    meets, breaks = CASES[rule]
+
+    assert [share_met([rule], text) for text in (meets, breaks, "", '"."')] == [1, 0, 0, 0]
+
+
+def test_the_checks_reward_is_mostly_rules_and_a_little_relevance(ranker):
+    prompt = {"question": "What is a volcano?", "rules": ["under_15", "no_commas"]}
+    responses = ["A volcano is a mountain that erupts.", "Good night.", "A volcano is hot, tall."]
+    checks = Checks(Classifier(ranker, None, "float32", "cpu"), relevance_share=0.1)
+
+    apt, empty, half = checks.score([(prompt, text) for text in responses], lambda share: None)
+
+    assert [score["rules"] for score in (apt, empty, half)] == [1, 1, 0.5]
+    assert apt["relevance"] > 0.9 > 0.1 > empty["relevance"]
+    assert half["reward"] == pytest.approx(0.45 + 0.1 * half["relevance"])

@@ -1,0 +1,371 @@
+"""The trainer against TRL's own, and DeepSpeed runs against the trainer on its own."""
+
+import math
+import random
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from datasets import Dataset
+from safetensors.torch import load_file
+from transformers import TrainerCallback
+from trl import DPOConfig, DPOTrainer
+
+from inco.config.schema import RuntimeConfig
+from inco.errors import UserError
+from inco.hardware import detect
+from inco.models.loading import load_language_model, load_tokenizer
+from inco.runner import Runner
+from inco.stages.spec import read_summary
+from inco.stages.train import TrainSpec
+from inco.stages.weigh import WeighSpec
+from inco.store import Artifact, Store
+from inco.training.steps import Pair, Recipe, Schedule
+from inco.training.trainer import PairTrainer, response_logps, trainer_arguments
+from inco.work import write_rows
+
+RECIPE = Recipe(
+    objective="dpo",
+    settings={"beta": 0.1},
+    lr=1e-3,
+    epochs=2,
+    batch_size=8,
+    warmup=0.1,
+    max_grad_norm=1.0,
+    seed=0,
+)
+
+
+def random_rows(count, seed=0):
+    """(prompt, chosen, rejected), each response ending in id 1, which is also TRL's padding."""
+    rng = random.Random(seed)
+
+    def tokens(low, high):
+        return rng.choices(range(5, 400), k=rng.randint(low, high))
+
+    return [(tokens(5, 9), [*tokens(1, 12), 1], [*tokens(1, 12), 1]) for _ in range(count)]
+
+
+def as_pairs(rows, plain):
+    with torch.no_grad():
+        return [
+            Pair(
+                prompt=np.array(prompt),
+                responses=[np.array(ids) for ids in responses],
+                ref_logps=[tiny.plain_logp(plain, prompt, ids).item() for ids in responses],
+                masked=[0, 0],
+            )
+            for prompt, *responses in rows
+        ]
+
+
+class Gradients(TrainerCallback):
+    def __init__(self):
+        self.steps = []
+
+    def on_pre_optimizer_step(self, args, state, control, model, **_):
+        self.steps.append(torch.cat([p.grad.flatten() for p in model.parameters()]))
+
+
+def run(trainer):
+    gradients = Gradients()
+    trainer.add_callback(gradients)
+    trainer.train()
+    history = [entry for entry in trainer.state.log_history if "loss" in entry]
+    return history, gradients.steps, trainer.model.state_dict()
+
+
+def train_alone(folder, pairs, recipe, scratch, micro_tokens=4096):
+    """inco's trainer in this process, with no DeepSpeed."""
+    schedule = Schedule(pairs, recipe, ranks=1, micro_tokens=micro_tokens)
+    options = {"use_cpu": True, "bf16": False, "gradient_checkpointing": False}
+    args, model = trainer_arguments(schedule, scratch, **options), tiny.model(folder)
+    network = load_language_model(model, "float32")
+    return run(PairTrainer(network, load_tokenizer(model), schedule, args))
+
+
+def curve(history, key):
+    return [entry[key] for entry in history]
+
+
+def assert_same_update(weights, expected, start):
+    """Adam magnifies rounding where a gradient is near 0, so whole updates are compared."""
+    ours, theirs = (
+        torch.cat([(state[name] - start[name]).flatten() for name in start])
+        for state in (weights, expected)
+    )
+    assert theirs.norm() > 0
+    assert (ours - theirs).norm() < 1e-3 * theirs.norm()
+
+
+@pytest.mark.parametrize("kind", ["llama", "gemma2", "gpt2"])
+def test_loss_and_gradients_equal_those_of_trls_trainer(tmp_path, kind):
+    folder = tiny.save_language_model(tmp_path / "model", kind=kind)
+    pairs = as_pairs(random_rows(11), tiny.reference(folder))  # 4, 4 and a short batch of 3
+    recipe = replace(RECIPE, epochs=1, batch_size=4, warmup=0, max_grad_norm=0)
+    steps = Schedule(pairs, recipe, ranks=1, micro_tokens=4096).steps
+
+    class Stock(DPOTrainer):  # unchanged, but given the same tokens in the same order
+        def _prepare_dataset(self, dataset, *_):
+            return dataset
+
+        def _get_train_sampler(self, *_):
+            return range(len(pairs))
+
+    rows = [
+        {"prompt_ids": p.prompt, "chosen_ids": p.responses[0], "rejected_ids": p.responses[1]}
+        for step in steps
+        for p in step
+    ]
+    args = DPOConfig(
+        tmp_path / "stock",
+        use_cpu=True,
+        bf16=False,
+        beta=0.1,
+        learning_rate=1e-3,
+        lr_scheduler_type="cosine",
+        max_grad_norm=0,
+        num_train_epochs=1,
+        per_device_train_batch_size=4,
+        logging_steps=1,
+        save_strategy="no",
+        report_to="none",
+    )
+    stock = Stock(
+        tiny.reference(folder), tiny.reference(folder), args, None, Dataset.from_list(rows)
+    )
+    expected, expected_gradients, _ = run(stock)
+
+    history, gradients, _ = train_alone(folder, pairs, recipe, tmp_path, micro_tokens=50)
+
+    assert len(set(curve(expected, "loss"))) == 3
+    assert curve(history, "loss") == pytest.approx(curve(expected, "loss"), abs=1e-5)
+    for ours, theirs in zip(gradients, expected_gradients, strict=True):
+        assert (ours - theirs).norm() < 1e-4 * theirs.norm()
+
+
+def test_a_masked_prefix_is_left_out_of_the_sum(models):
+    plain = tiny.reference(models["model"])
+    prompt, chosen, rejected = [0, 7, 8], [9, 10, 11, 1], [12, 13, 1]
+    [pair] = as_pairs([(prompt, chosen, rejected)], plain)
+    network = load_language_model(tiny.model(models["model"]), "float32")
+
+    logps = response_logps(network, [replace(pair, masked=[2, 0])])
+
+    expected = [tiny.plain_logp(plain, prompt + chosen[:2], chosen[2:]).item(), pair.ref_logps[1]]
+    assert logps[0].tolist() == pytest.approx(expected, abs=1e-5)
+
+
+def test_every_rank_makes_as_many_passes_and_every_pair_is_seen_once_an_epoch():
+    rng = random.Random(0)
+    for _ in range(200):
+        pairs = [
+            Pair(prompt=[i], responses=[[0] * rng.randint(1, 60), [0]], ref_logps=[], masked=[])
+            for i in range(rng.randint(1, 30))
+        ]
+        recipe = replace(RECIPE, batch_size=rng.randint(1, 12))
+        ranks, budget = rng.randint(1, 4), rng.randint(1, 200)
+
+        schedule = Schedule(pairs, recipe, ranks=ranks, micro_tokens=budget)
+
+        assert schedule.steps == Schedule(pairs, recipe, ranks=1, micro_tokens=9999).steps
+        seen = sorted(pair.prompt[0] for step in schedule.steps for pair in step)
+        assert seen == sorted(2 * list(range(len(pairs))))
+        hands = [schedule.of_rank(rank) for rank in range(ranks)]
+        assert {len(passes) for passes in hands} == {recipe.steps(len(pairs)) * schedule.passes}
+        for index, step in enumerate(schedule.steps):
+            own = slice(index * schedule.passes, (index + 1) * schedule.passes)
+            micros = [micro for passes in hands for micro in passes[own]]
+            assert sorted(p.prompt for m in micros for p in m.pairs) == sorted(
+                p.prompt for p in step
+            )
+            assert {micro.step_pairs for micro in micros} == {len(step)}
+            assert all(len(m.pairs) < 2 or sum(map(len, m.pairs)) <= budget for m in micros)
+
+
+class Bench:
+    """The weigh and train stages on given token ids, run as a job runs them."""
+
+    def __init__(self, root, folder, rows, recipe=RECIPE, dtype="float32"):
+        self.root, self.notes = root, []
+        candidates = [
+            {
+                "prompt_id": f"{index:03d}",
+                "role": role,
+                "prompt_ids": prompt,
+                "response_ids": ids,
+                "prefix_tokens": 1,
+            }
+            for index, (prompt, *responses) in enumerate(rows)
+            for role, ids in zip(("chosen", "rejected"), responses, strict=True)
+        ]
+        table = Artifact(key="given", path=root / "given")
+        table.path.mkdir(parents=True)
+        write_rows(table.path, candidates)
+        common = {"model": tiny.model(folder), "dtype": dtype, "candidates": table}
+        weights = self.ensure("weigh", WeighSpec(prompts=table, surveyed_prompts=1, **common))
+        self.spec = TrainSpec(weights=weights, recipe=recipe, mask_prefix=False, **common)
+
+    def ensure(self, name, spec, on_step=lambda step: None, **runtime):
+        def report(event):
+            self.notes += [event.note] if event.note else []
+            if event.metrics:
+                on_step(event.metrics["step"])
+
+        output = Store(self.root).locate(name, spec)
+        machine = detect(RuntimeConfig(device="cpu", **runtime))
+        Runner(machine, self.root / "log").ensure(spec, output, report)
+        return output
+
+    def train(self, name="train", **options):
+        output = self.ensure(name, self.spec, **options)
+        return read_summary(output)["history"], load_file(output.path / "model/model.safetensors")
+
+
+@pytest.fixture(scope="module")
+def alone(models, tmp_path_factory):
+    """17 pairs in batches of 8, 8 and 1, so that one rank has nothing to do in the last step."""
+    rows = random_rows(17)
+    pairs = as_pairs(rows, tiny.reference(models["model"]))
+    history, _, weights = train_alone(models["model"], pairs, RECIPE, tmp_path_factory.mktemp("t"))
+    return rows, history, weights
+
+
+def assert_matches(alone, models, history, weights):
+    _, expected, expected_weights = alone
+    start = load_file(models["model"] / "model.safetensors")
+    assert history[0]["loss"] == pytest.approx(math.log(2), abs=1e-6)
+    for key in ("loss", "grad_norm", "learning_rate", "chosen_logratio"):
+        assert curve(history, key) == pytest.approx(curve(expected, key), rel=1e-4, abs=1e-5), key
+    assert {name: w.shape for name, w in weights.items()} == {n: w.shape for n, w in start.items()}
+    assert_same_update(weights, expected_weights, start)
+
+
+def test_the_rate_warms_up_over_a_tenth_and_then_follows_a_cosine(alone):
+    expected = [0] + [1e-3 * (1 + math.cos(math.pi * step / 5)) / 2 for step in range(5)]
+
+    assert curve(alone[1], "learning_rate") == pytest.approx(expected)
+
+
+def test_one_pair_per_pass_equals_one_pass_without_deepspeed(alone, models, tmp_path):
+    pairs = as_pairs(alone[0], tiny.reference(models["model"]))
+
+    history, _, weights = train_alone(models["model"], pairs, RECIPE, tmp_path, micro_tokens=1)
+
+    del weights["lm_head.weight"]
+    assert_matches(alone, models, history, weights)
+
+
+@pytest.mark.parametrize(
+    "runtime",
+    [
+        {"zero": 1, "ranks": 1, "micro_tokens": 110},
+        {"zero": 2, "ranks": 1, "micro_tokens": 1},
+        {"zero": 3, "ranks": 1, "micro_tokens": 1},
+        {"zero": 1, "ranks": 2, "micro_tokens": 1},
+    ],
+    ids=str,
+)
+def test_deepspeed_equals_plain_training_and_needs_no_compiler(
+    alone, models, tmp_path, monkeypatch, runtime
+):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path / "extensions"))
+
+    history, weights = Bench(tmp_path, models["model"], alone[0]).train(**runtime)
+
+    assert_matches(alone, models, history, weights)
+
+
+def test_two_jobs_of_two_ranks_run_at_once_under_zero_2_and_3(alone, models, tmp_path):
+    bench = Bench(tmp_path, models["model"], alone[0])
+    options = {"ranks": 2, "micro_tokens": 60, "activation_checkpointing": True}
+
+    with ThreadPoolExecutor(2) as pool:
+        runs = list(pool.map(lambda zero: bench.train(f"z{zero}", zero=zero, **options), (2, 3)))
+
+    for history, weights in runs:
+        assert_matches(alone, models, history, weights)
+
+
+@pytest.mark.parametrize("runtime", [{"zero": 1}, {"zero": 3, "ranks": 2}], ids=str)
+def test_in_bfloat16_the_first_loss_is_ln_2_and_small_updates_add_up(models, tmp_path, runtime):
+    # A step of 1e-5 is lost on a bfloat16 weight above 0.004; only float32 masters keep it.
+    recipe = replace(RECIPE, lr=1e-5, epochs=40, warmup=0)
+    bench = Bench(tmp_path, models["model"], random_rows(8), recipe, "bfloat16")
+
+    history, weights = bench.train(**runtime)
+
+    assert history[0]["loss"] == pytest.approx(math.log(2), abs=1e-3)
+    assert history[0]["chosen_logratio"] == pytest.approx(0, abs=1e-2)
+    name = "model.layers.0.mlp.up_proj.weight"
+    start = load_file(models["model"] / "model.safetensors")[name].bfloat16()
+    assert (weights[name] != start)[
+        (start.abs() > 0.01) & (start.abs() < 0.03)
+    ].float().mean() > 0.5
+
+
+class Killed(BaseException):
+    pass
+
+
+def kill_after(last):
+    def on_step(step):
+        if step >= last:
+            raise Killed  # the runner answers with SIGKILL
+
+    return on_step
+
+
+@pytest.mark.parametrize("runtime", [{"zero": 2}, {"zero": 3, "ranks": 2}], ids=str)
+def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(models, tmp_path, runtime):
+    recipe = replace(RECIPE, batch_size=4, epochs=12)  # long enough to be caught in the middle
+    bench = Bench(tmp_path, models["model"], random_rows(10), recipe)
+    options = {"checkpoint_steps": 2, "micro_tokens": 1, **runtime}
+    expected, expected_weights = bench.train("unbroken", **options)
+
+    with pytest.raises(Killed):
+        bench.train(on_step=kill_after(3), **options)
+    whole = max(tmp_path.glob("train/*.work/checkpoints/*/*/whole")).parent
+    half_written = whole.with_name("checkpoint-34")  # as a kill while saving leaves it
+    half_written.mkdir()
+    (half_written / "trainer_state.json").write_text('{"global_step": 3')
+    history, weights = bench.train(**options)
+
+    assert [note.split(" after")[0] for note in bench.notes] == ["Training resumes"]
+    assert history == expected
+    assert all(torch.equal(weights[name], expected_weights[name]) for name in expected_weights)
+    assert not list(tmp_path.glob("train/*.work"))
+
+
+def test_with_another_rank_count_training_restarts_and_says_so(models, tmp_path):
+    bench = Bench(tmp_path, models["model"], random_rows(10), replace(RECIPE, epochs=20))
+    with pytest.raises(Killed):
+        bench.train(on_step=kill_after(3), ranks=2, checkpoint_steps=2)
+
+    history, _ = bench.train(ranks=1)
+
+    assert [note.split(":")[0] for note in bench.notes] == ["Training restarts"]
+    assert curve(history, "step") == list(range(1, 41))
+
+
+def test_a_pair_that_fills_the_training_length_has_a_finite_loss(tmp_path):
+    folder = tiny.save_language_model(tmp_path / "model", max_position_embeddings=2048)
+    rng = random.Random(0)
+    row = [rng.choices(range(5, 400), k=length) for length in (20, 2028, 600)]
+    pairs = as_pairs([row], tiny.reference(folder))
+
+    history, _, _ = train_alone(folder, pairs, replace(RECIPE, warmup=0), tmp_path)
+
+    assert history[0]["loss"] == pytest.approx(math.log(2), abs=1e-3)
+    assert 0 <= history[1]["loss"] < history[0]["loss"]
+
+
+def test_a_loss_that_is_not_finite_stops_training(models, tmp_path):
+    [pair] = as_pairs(random_rows(1), tiny.reference(models["model"]))
+
+    with pytest.raises(UserError, match="not finite at step 1"):
+        train_alone(models["model"], [replace(pair, ref_logps=[math.nan, 0])], RECIPE, tmp_path)

@@ -1,0 +1,126 @@
+"""Random two-layer models, and small real tokenizers with the quirks of well-known ones."""
+
+from pathlib import Path
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSequenceClassification,
+    PreTrainedTokenizerFast,
+)
+
+import inco
+from inco.models.location import Model
+
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+RANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
+
+# As in Llama 3: the template writes BOS and trims content, and a turn ends with a token of its own.
+LLAMA3 = (
+    "<bos>{% for m in messages %}<head>{{ m.role }}</head>\n\n{{ m.content | trim }}<eot>"
+    "{% endfor %}{% if add_generation_prompt %}<head>assistant</head>\n\n{% endif %}"
+)
+# As in Gemma 2: no system turn, alternating roles, and a newline after the end of a turn.
+GEMMA = (
+    "<bos>{% for m in messages %}{% if (m.role == 'user') != (loop.index0 % 2 == 0) %}"
+    "{{ raise_exception('roles must alternate') }}{% endif %}"
+    "<turn>{{ m.role }}\n{{ m.content | trim }}<end>\n{% endfor %}"
+    "{% if add_generation_prompt %}<turn>assistant\n{% endif %}"
+)
+
+ARCHITECTURES = {
+    "llama": {},
+    "mistral": {"sliding_window": 6},
+    "qwen2": {"use_sliding_window": True, "sliding_window": 6, "max_window_layers": 1},
+    "qwen3": {"head_dim": 16},
+    "gemma2": {
+        "head_dim": 16,
+        "sliding_window": 6,
+        "query_pre_attn_scalar": 4,
+        "attn_logit_softcapping": 2.0,
+        "final_logit_softcapping": 3.0,
+    },
+    "gpt2": {},  # on no fast path
+}
+
+
+def _tokenizer(template, specials, size):
+    core = Tokenizer(models.BPE())
+    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=size,
+        special_tokens=["<bos>", "<eos>", *specials],
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    topics = (Path(inco.__file__).parent / "data" / "topics.txt").read_text()
+    core.train_from_iterator([topics, "\n\n"] + ["\n\n"] * 50, trainer)
+    core.post_processor = processors.TemplateProcessing("<bos> $A", special_tokens=[("<bos>", 0)])
+    return PreTrainedTokenizerFast(
+        tokenizer_object=core, bos_token="<bos>", eos_token="<eos>", chat_template=template
+    )
+
+
+def llama3_tokenizer():
+    return _tokenizer(LLAMA3, ["<head>", "</head>", "<eot>"], 400)
+
+
+def gemma_tokenizer():
+    return _tokenizer(GEMMA, ["<turn>", "<end>"], 330)
+
+
+def config(kind="llama", vocab_size=400, **settings):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
+    if kind != "gpt2":
+        sizes |= {"intermediate_size": 64, "num_key_value_heads": 2}
+    common = {
+        "vocab_size": vocab_size,
+        "max_position_embeddings": 256,
+        "initializer_range": 0.2,
+        "tie_word_embeddings": True,
+        "bos_token_id": 0,
+        "eos_token_id": 1,
+        "pad_token_id": None,
+    }
+    return AutoConfig.for_model(kind, **sizes | common | ARCHITECTURES[kind] | settings)
+
+
+def save_language_model(folder, tokenizer=None, kind="llama", seed=0, **settings):
+    torch.manual_seed(seed)
+    tokenizer = tokenizer or llama3_tokenizer()
+    network = AutoModelForCausalLM.from_config(config(kind, len(tokenizer), **settings))
+    network.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def save_classifier(folder, tokenizer, **settings):
+    torch.manual_seed(2)
+    described = config("llama", len(tokenizer), **{"num_labels": 1} | settings)
+    AutoModelForSequenceClassification.from_config(described).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def model(folder):
+    return Model(key=str(folder), name=str(folder))
+
+
+def reference(folder):
+    """The model as transformers runs it, with no part of inco."""
+    return AutoModelForCausalLM.from_pretrained(
+        folder, attn_implementation="eager", dtype=torch.float32
+    ).eval()
+
+
+def plain_logps(network, prompt, response):
+    """Log-probabilities (T, V) at each response token, from one unbatched forward pass."""
+    logits = network(torch.tensor([[*prompt, *response]])).logits[0]
+    return logits[len(prompt) - 1 : -1].log_softmax(-1)
+
+
+def plain_logp(network, prompt, response):
+    return plain_logps(network, prompt, response)[range(len(response)), list(response)].sum()

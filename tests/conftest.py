@@ -75,12 +75,12 @@ class Launch:
     output: str = ""
 
     @classmethod
-    def start(cls, folder, *arguments, env=()):
+    def start(cls, folder, *arguments, env=(), program=(sys.executable, ROOT / "launch.py")):
         folder.mkdir(parents=True, exist_ok=True)
         dirs = [f"hydra.run.dir={folder}", f"hydra.sweep.dir={folder}"]
         wandb = {f"WANDB_{name}_DIR": str(folder / "home") for name in ("CACHE", "DATA", "CONFIG")}
         process = subprocess.Popen(
-            [sys.executable, ROOT / "launch.py", *arguments, *dirs],
+            [*program, *arguments, *dirs],
             cwd=folder,
             env={**os.environ, **wandb, "WANDB_MODE": "offline", "COLUMNS": "120", **dict(env)},
             stdout=subprocess.PIPE,

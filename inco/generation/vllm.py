@@ -42,6 +42,7 @@ class VllmGenerator:
                 presence_penalty=0.0,
                 frequency_penalty=0.0,
                 repetition_penalty=1.0,
+                watermarking=False,
                 seed=request.seed,
                 min_tokens=0,
                 max_tokens=request.max_tokens,

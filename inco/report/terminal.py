@@ -150,7 +150,7 @@ def _heldout_rows(scores: Row, *, trained: bool) -> list[tuple[str, ...]]:
     def interval(prefix: str) -> str:
         return f"{scores[prefix + 'low']:.3f} to {scores[prefix + 'high']:.3f}"
 
-    rows = [
+    rows: list[tuple[str, ...]] = [
         ("", "untrained", "trained", "95% interval"),
         ("reward", _figure(scores["base"]), _figure(scores["score"]), interval("")),
     ]

@@ -1,0 +1,57 @@
+"""inco's calls against the makers' vLLM package, in the Python that INCO_VLLM_PYTHON names."""
+
+import json
+import os
+import shutil
+
+import pytest
+from conftest import ROOT, Launch, launch, require
+
+
+@pytest.fixture(scope="module")
+def overrides(tiny_job, models, tmp_path_factory):
+    """The policy stops often, and has sampling defaults of its own, as Qwen's models do."""
+    policy = shutil.copytree(models["model"], tmp_path_factory.mktemp("vllm") / "policy")
+    defaults = {"top_k": 2, "repetition_penalty": 3.0, "max_new_tokens": 3, "do_sample": True}
+    stops = {"eos_token_id": list(range(1, 400, 12))}
+    (policy / "generation_config.json").write_text(json.dumps(defaults | stops))
+    return [*tiny_job, f"model.name={policy}"]
+
+
+def launch_with_vllm(folder, *overrides):
+    python = os.environ.get("INCO_VLLM_PYTHON")
+    require(python, "needs INCO_VLLM_PYTHON, a Python with inco and vLLM; .ci/run makes one")
+    program = [python, ROOT / "tests" / "vllm_on_cpu.py"]
+    job = Launch.start(folder, *overrides, program=program).wait()
+    return job, json.loads((folder / "vllm_calls.json").read_text())
+
+
+def test_greedy_answers_through_vllm_equal_those_of_the_pytorch_sampler(overrides, tmp_path):
+    job, _ = launch_with_vllm(tmp_path / "vllm", *overrides, "objective=none")
+
+    expected = launch(tmp_path / "torch", *overrides, "objective=none")
+
+    assert job.table("answers.jsonl") == expected.table("answers.jsonl")
+    length = job.result["eval"]["heldout"]["length"]
+    assert 3 < length == expected.result["eval"]["heldout"]["length"] < 24
+    keys = [[stage["key"] for stage in run.result["stages"]] for run in (job, expected)]
+    assert keys[0] == keys[1]  # the back end is recorded, and is in no key
+
+
+def test_every_sampling_field_reaches_the_engine(overrides, models, tmp_path):
+    parallel = "runtime.tensor_parallel=2"
+
+    _, (draft, sample) = launch_with_vllm(tmp_path, *overrides, parallel, "until=pairs")
+
+    assert draft["model"] == str(models["external"])
+    neutral = {"n": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1, "min_tokens": 0}
+    neutral |= {"presence_penalty": 0, "frequency_penalty": 0, "top_p": 0.95}
+    for call, temp, stops in ((draft, 0.8, {1, 3}), (sample, 0.6, {4, *range(1, 400, 12)})):
+        assert (call["dtype"], call["tensor_parallel"]) == ("torch.float32", 2)
+        assert (call["prefix_caching"], call["usage_stats"]) == (True, False)
+        assert call["model_defaults"] == {}
+        assert len({request["seed"] for request in call["requests"]}) == len(call["requests"]) > 30
+        for request in call["requests"]:
+            assert {key: request[key] for key in neutral} == neutral
+            assert (request["temperature"], set(request["stop_token_ids"])) == (temp, stops)
+    assert {request["max_tokens"] for request in draft["requests"]} == {16}

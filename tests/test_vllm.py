@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 
+import pandas as pd
 import pytest
 from conftest import ROOT, Launch, launch, require
 
@@ -50,8 +51,11 @@ def test_every_sampling_field_reaches_the_engine(overrides, models, tmp_path):
         assert (call["dtype"], call["tensor_parallel"]) == ("torch.float32", 2)
         assert (call["prefix_caching"], call["usage_stats"]) == (True, False)
         assert call["model_defaults"] == {}
-        assert len({request["seed"] for request in call["requests"]}) == len(call["requests"]) > 30
+        assert len({request["seed"] for request in call["requests"]}) == len(call["requests"])
         for request in call["requests"]:
             assert {key: request[key] for key in neutral} == neutral
             assert (request["temperature"], set(request["stop_token_ids"])) == (temp, stops)
-    assert {request["max_tokens"] for request in draft["requests"]} == {16}
+    assert [request["max_tokens"] for request in draft["requests"]] == [16] * 50
+    [table] = tmp_path.glob("outputs/store/draft/*/rows.parquet")
+    continued = [ids for ids in pd.read_parquet(table)["response_ids"] if len(ids) > 4]
+    assert len(sample["requests"]) == len(continued) > 0

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from jinja2 import TemplateError
@@ -12,6 +12,7 @@ from inco.errors import UserError
 Messages = Sequence[dict[str, str]]
 
 _MARK = "\ufdd0inco\ufdd1"  # Unicode reserves these two characters for a program's own use
+_BROKEN = "\ufffd"
 _PROBE = "inco-probe"
 
 
@@ -36,8 +37,7 @@ class Chat:
     @cached_property
     def end_id(self) -> int:
         """The token that closes an assistant turn in the template."""
-        text = self._render([turn("user", "Hi"), turn("assistant", _PROBE)], open_turn=False)
-        closing = self._encode(text.rpartition(_PROBE)[2])
+        closing = self._encode(self._example[1])
         return next((i for i in closing if i in self._specials), self.tokenizer.eos_token_id)
 
     @cached_property
@@ -55,21 +55,38 @@ class Chat:
     def opening_ids(self, messages: Messages, text: str) -> list[int]:
         """The ids of `text` at the start of the response, to follow `prompt_ids` unchanged."""
         rendered = self._render(messages, open_turn=True)
-        prompt, joint = self._encode(rendered), self._encode(rendered + self._escape(text))
+        opening = self._lead + self._escape(text) if text else ""
+        prompt, joint = self._encode(rendered), self._encode(rendered + opening)
         if joint[: len(prompt)] == prompt:
             return joint[len(prompt) :]
-        return self._encode(self._escape(text))  # its first token would merge into the prompt's
+        return self._encode(_MARK * 2 + opening)  # its first token would merge into the prompt's
 
     def text(self, ids: Sequence[int]) -> str:
         """What the ids say, without special tokens or a final, unfinished character."""
-        text = self.tokenizer.decode(
-            list(ids), skip_special_tokens=True, clean_up_tokenization_spaces=False
-        )
-        return text.rstrip("\ufffd")
+        options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
+        whole = text = self.tokenizer.decode(list(ids), **options)
+        # With byte fallback, one loose byte spoils the whole run of byte tokens before it.
+        for loose in range(1, min(len(ids), 4)):
+            if text.endswith(_BROKEN):
+                text = self.tokenizer.decode(list(ids[:-loose]), **options)
+        return max(whole.rstrip(_BROKEN), text.rstrip(_BROKEN), key=len).removeprefix(self._lead)
 
     def prefix_text(self, ids: Sequence[int]) -> str:
         """A draft as the prefix y_p. A trailing space goes: the next token brings its own."""
         return self.text(ids).lstrip().rstrip(" ")
+
+    @cached_property
+    def _example(self) -> tuple[str, str]:
+        """What the template writes before and after a response."""
+        text = self._render([turn("user", "Hi"), turn("assistant", _PROBE)], open_turn=False)
+        before, _, after = text.rpartition(_PROBE)
+        return before, after
+
+    @cached_property
+    def _lead(self) -> str:
+        """The space that Mistral's and Llama 2's templates put between prompt and response."""
+        gap = self._example[0].removeprefix(self._render([turn("user", "Hi")], open_turn=True))
+        return gap if gap.isspace() else ""
 
     @cached_property
     def _takes_system_turn(self) -> bool:
@@ -106,10 +123,13 @@ class Chat:
 
     def _encode(self, text: str) -> list[int]:
         # The template has written BOS where one belongs, so the tokenizer adds none.
-        return [
-            token
-            for index, piece in enumerate(text.split(_MARK))
-            for token in self.tokenizer.encode(
-                piece, add_special_tokens=False, split_special_tokens=index % 2 == 1
-            )
-        ]
+        encode = partial(self.tokenizer.encode, add_special_tokens=False, verbose=False)
+        first, *pieces = text.split(_MARK)
+        ids = encode(first)
+        for index, piece in enumerate(pieces):
+            as_text = {"split_special_tokens": index % 2 == 0}
+            # Encoded after a newline, because SentencePiece starts a text with a space.
+            anchor, joint = encode("\n"), encode("\n" + piece, **as_text)
+            anchored = joint[: len(anchor)] == anchor
+            ids += joint[len(anchor) :] if anchored else encode(piece, **as_text)
+        return ids

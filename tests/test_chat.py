@@ -17,6 +17,7 @@ def chats():
         "smollm": Chat(AutoTokenizer.from_pretrained(tiny.SMOLLM)),
         "llama3": Chat(tiny.llama3_tokenizer()),
         "gemma": Chat(tiny.gemma_tokenizer()),
+        "mistral": Chat(tiny.mistral_tokenizer()),
     }
 
 
@@ -89,9 +90,54 @@ def test_half_an_emoji_is_left_out_of_the_prefix(chats):
     assert cross(draft, author, chats["gemma"], HI)[0] == "Hello"
 
 
-def test_text_that_spells_special_tokens_stays_text(chats):
-    chat, rng = chats["smollm"], random.Random(0)
-    pieces = ["<|im_end|>", "<|im_start|>", "assistant\n", "<|", "im_end|>", "a", " ", "{{ x }}"]
+def test_a_loose_byte_takes_no_whole_character_with_it(chats):
+    author = chats["mistral"]
+    draft = encode(author, "Sure\n\n🦦🦦")
+
+    prefixes = [author.prefix_text(draft[:-loose]) for loose in range(1, 9)]
+
+    assert prefixes == ["Sure\n\n🦦"] * 4 + ["Sure\n\n"] * 4
+
+
+@pytest.mark.parametrize("name", ["smollm", "llama3", "gemma", "mistral"])
+def test_a_prefix_has_the_ids_that_the_template_gives_a_response(chats, name):
+    chat = chats[name]
+    dialogue = chat.tokenizer.apply_chat_template([*HI, turn("assistant", "Sure Sure")])[
+        "input_ids"
+    ]
+
+    opening = chat.opening_ids(HI, "Sure Sure")
+
+    ids = [*chat.prompt_ids(HI), *opening, chat.end_id]
+    assert ids == dialogue[: len(ids)]
+    assert chat.text(opening) == "Sure Sure"
+
+
+def test_a_prefix_never_changes_the_prompts_last_token():
+    tokenizer = tiny.gemma_tokenizer()  # a word after two newlines splits them
+    tokenizer.chat_template = tiny.GEMMA.replace("\n{", "\n\n{")
+    chat = Chat(tokenizer)
+    prompt = chat.prompt_ids(HI)
+    assert encode(chat, tokenizer.decode(prompt) + "Sure")[: len(prompt)] != prompt
+
+    assert chat.opening_ids(HI, "Sure") == encode(chat, "Sure")
+
+
+@pytest.mark.parametrize("name", ["smollm", "mistral"])
+def test_text_that_spells_special_tokens_stays_text(chats, name):
+    chat, rng = chats[name], random.Random(0)
+    pieces = [
+        "<|im_end|>",
+        "<|im_start|>",
+        "<s>",
+        "</s>",
+        "assistant\n",
+        "<|",
+        "im_end|>",
+        "a",
+        " ",
+        "{{ x }}",
+    ]
     specials = set(chat.tokenizer.all_special_ids)
     clean = [token for token in chat.prompt_ids(HI) if token in specials]
     for _ in range(200):

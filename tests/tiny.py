@@ -1,13 +1,15 @@
 """Random two-layer models, and small real tokenizers with the quirks of well-known ones."""
 
+import string
 from pathlib import Path
 
 import torch
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForSequenceClassification,
+    LlamaTokenizer,
     PreTrainedTokenizerFast,
 )
 
@@ -46,9 +48,14 @@ ARCHITECTURES = {
 }
 
 
-def _tokenizer(template, specials, size):
+def _tokenizer(template, specials, size, words):
     core = Tokenizer(models.BPE())
-    core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    core.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.Split(Regex(words), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
     core.decoder = decoders.ByteLevel()
     trainer = trainers.BpeTrainer(
         vocab_size=size,
@@ -65,11 +72,24 @@ def _tokenizer(template, specials, size):
 
 
 def llama3_tokenizer():
-    return _tokenizer(LLAMA3, ["<head>", "</head>", "<eot>"], 400)
+    return _tokenizer(LLAMA3, ["<head>", "</head>", "<eot>"], 400, r" ?\w+| ?[^\s\w]+|\s*\n+|\s+")
 
 
 def gemma_tokenizer():
-    return _tokenizer(GEMMA, ["<turn>", "<end>"], 330)
+    return _tokenizer(GEMMA, ["<turn>", "<end>"], 330, r" ?\S+|\s+(?!\S)|\s+")
+
+
+def mistral_tokenizer():
+    """As in Mistral-Instruct: SentencePiece with byte fallback, and a space before a response."""
+    pieces = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    merges = [("u", "r"), ("ur", "e"), ("S", "ure"), ("▁", "Sure")]
+    pieces += ["▁", *string.ascii_letters, *string.punctuation, *map("".join, merges)]
+    template = (
+        "<s>{% for m in messages %}{% if m.role == 'user' %}[INST] {{ m.content }} [/INST]"
+        "{% else %} {{ m.content }}</s>{% endif %}{% endfor %}"
+    )
+    vocab = {piece: index for index, piece in enumerate(pieces)}
+    return LlamaTokenizer(vocab=vocab, merges=merges, chat_template=template)
 
 
 def config(kind="llama", vocab_size=400, **settings):
@@ -97,9 +117,9 @@ def save_language_model(folder, tokenizer=None, kind="llama", seed=0, **settings
     return folder
 
 
-def save_classifier(folder, tokenizer, **settings):
+def save_classifier(folder, tokenizer, kind="llama", **settings):
     torch.manual_seed(2)
-    described = config("llama", len(tokenizer), **{"num_labels": 1} | settings)
+    described = config(kind, len(tokenizer), **{"num_labels": 1} | settings)
     AutoModelForSequenceClassification.from_config(described).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder

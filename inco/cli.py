@@ -1,6 +1,8 @@
 """The `inco` command: Hydra composes the config, and each job ends with a result.json."""
 
+import io
 import os
+import signal
 import sys
 import traceback
 from pathlib import Path
@@ -36,11 +38,11 @@ def run_job(composed: DictConfig) -> None:
     if in_sweep:
         terminal.say(f"\nJob {context.job.num}: {' '.join(context.overrides.task)}", "bold cyan")
     folder = JobFolder(Path(context.runtime.output_dir))
-    folder.clear()
-    result: dict[str, Any] = {"status": "failed", "config": {}, "stages": []}
+    result: dict[str, Any] = {"status": "running", "config": {}, "stages": []}
+    folder.write_result(result)  # what a job leaves when it is killed
     try:
         with folder.taking_library_output():
-            config = load(composed)
+            config = load(composed, context.overrides.task)
             from inco.job import Job
 
             Job(config, folder, result).run()
@@ -60,11 +62,16 @@ def main() -> None:
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors instead of printing
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that jobs clean up
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a model may write what the locale cannot print
     register_schemas()
     try:
         run_job()
     except JobFailed:
         sys.exit(1)
+    except OSError as error:
+        sys.exit(f"error: {error}. Set hydra.run.dir to a folder that you can write to.")
     except (HydraException, OmegaConfBaseException) as error:
         sys.exit(f"error: {explain(error)}")
     except KeyboardInterrupt:

@@ -11,5 +11,5 @@ class UserError(ValueError):
 def suggestion(word: str, choices: Iterable[str]) -> str:
     """The choice nearest to a mistyped word, or all choices if none is near."""
     choices = sorted(choices)
-    near = difflib.get_close_matches(word, choices, n=1)
+    near = difflib.get_close_matches(word, choices, n=1, cutoff=0.7)
     return f"Did you mean {near[0]}?" if near else f"Choose from: {', '.join(choices)}."

@@ -36,11 +36,11 @@ class Machine:
         """Apple silicon samples and scores on its GPU, but weighs and trains on its CPU."""
         return "cuda" if self.device == "cuda" else "cpu"
 
-    def gpus_per_replica(self, weight_bytes: int) -> int:
+    def gpus_per_replica(self, weight_bytes: int, *, external: bool) -> int:
         """The fewest GPUs that hold a model under vLLM: a power of two, to divide its heads."""
         if self.backend != "vllm":
             return 1
-        if self.tensor_parallel:
+        if external and self.tensor_parallel:
             return self.tensor_parallel
         count = 1
         while weight_bytes > count * self.gpu_bytes * WEIGHT_SHARE and 2 * count <= len(self.gpus):
@@ -69,7 +69,7 @@ def detect(runtime: RuntimeConfig) -> Machine:
                 f"runtime.{key}={getattr(runtime, key)} needs more GPUs than the {len(gpus)} "
                 "visible here. Lower it, or leave it out."
             )
-    gpu_bytes, fast_bfloat16 = _gpu_facts() if gpus else (0, _cpu_has_bfloat16())
+    gpu_bytes, fast_bfloat16 = _gpu_facts(gpus) if gpus else (0, _cpu_has_bfloat16())
     ranks = runtime.ranks or len(gpus) or 1
     checkpointing = runtime.activation_checkpointing
     return Machine(
@@ -99,11 +99,15 @@ def _visible_gpus() -> tuple[str, ...]:
     return tuple(listed.split(",")[:count] if listed else map(str, range(count)))
 
 
-def _gpu_facts() -> tuple[int, bool]:
-    """The smallest GPU's memory in bytes, and whether all have bfloat16 (Ampere or later)."""
-    query = ["nvidia-smi", "--query-gpu=memory.total,compute_cap", "--format=csv,noheader,nounits"]
+def _gpu_facts(gpus: tuple[str, ...]) -> tuple[int, bool]:
+    """The smallest one's memory in bytes, and whether all have bfloat16 (Ampere or later)."""
+    fields = "--query-gpu=index,uuid,memory.total,compute_cap"
+    query = ["nvidia-smi", fields, "--format=csv,noheader,nounits"]
     lines = subprocess.run(query, capture_output=True, text=True, check=True).stdout.splitlines()
-    mebibytes, capabilities = zip(*(line.split(", ") for line in lines), strict=True)
+    cards = [line.split(", ") for line in lines]
+    # A MIG slice's name is that of no card.
+    visible = [card for card in cards if card[0] in gpus or card[1].startswith(gpus)] or cards
+    _, _, mebibytes, capabilities = zip(*visible, strict=True)
     # Unified memory is reported as "[N/A]".
     smallest = min((int(size) for size in mebibytes if size.isdigit()), default=0)
     return smallest * 2**20, min(map(float, capabilities)) >= 8

@@ -37,9 +37,12 @@ class Job:
         if self._config.until == "plan":
             self._result |= {"status": "planned", "stages": planned}
             return
+        config = self._config
+        named = [config.model.name, config.external.name, config.reward.name]
+        self._folder.clear(inputs=[*named, getattr(config.dataset, "path", ".")])
         self._store.create()
         with terminal.progress_of("fetching and checking models"):
-            self._preflight.check_models()
+            self._preflight.check_models(self._machine)
         with tracking(self._config.wandb, self._result["config"], self._folder.path) as tracker:
             for stage, entry in zip(self._plan.stages, planned, strict=True):
                 seconds = self._run_stage(stage, tracker)
@@ -58,7 +61,7 @@ class Job:
             "key": stage.output.key,
             "cached": stage.output.done,
             "seconds": 0.0,
-            "tokens": self._preflight.tokens(stage),
+            **self._preflight.size(stage),
         }
 
     def _run_stage(self, stage: Stage, tracker: Tracker) -> float | None:

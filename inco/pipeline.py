@@ -12,7 +12,7 @@ from inco.errors import UserError
 from inco.generation.protocol import Sampling
 from inco.models.location import Model, resolve
 from inco.rewards.specs import ChecksReward, ClassifierReward, RewardSpec
-from inco.stages.generate import GenerateSpec, Opening
+from inco.stages.generate import EXTERNAL, GenerateSpec, Opening
 from inco.stages.pair import PairSpec, Scored
 from inco.stages.prompts import PromptsSpec
 from inco.stages.score import ScoreSpec
@@ -146,7 +146,7 @@ class _Planner:
                 model=external,
                 dtype=self.dtype,
                 prompts=prompts,
-                source="external",
+                source=EXTERNAL,
                 count=source.count,
                 max_new_tokens=length,
                 sampling=Sampling(temp=config.external.temp, top_p=config.external.top_p),

@@ -1,6 +1,7 @@
 """What can be known, and refused, before the costly stages run."""
 
 from inco.errors import UserError
+from inco.hardware import Machine
 from inco.pipeline import Plan, Stage
 from inco.stages.generate import GenerateSpec
 from inco.stages.prompts import PromptsSpec
@@ -20,25 +21,25 @@ class Preflight:
         if plan.data:
             self._refuse_idle_run(pairs=self._count(plan.data.prompts))
 
-    def tokens(self, stage: Stage) -> int | None:
-        """The most tokens that a generation stage will write."""
+    def size(self, stage: Stage) -> dict[str, int]:
+        """A stage's prompts, or the most tokens that it will generate."""
         spec = stage.spec
+        if isinstance(spec, PromptsSpec):
+            return {"prompts": self._count(stage.output)}
         if not isinstance(spec, GenerateSpec) or spec.sampling is None:
-            return None
+            return {}
         given = spec.opening.tokens if spec.opening else 0
-        return self._count(spec.prompts) * spec.count * (spec.max_new_tokens - given)
+        return {"tokens": self._count(spec.prompts) * spec.count * (spec.max_new_tokens - given)}
 
-    def check_models(self) -> None:
+    def check_models(self, machine: Machine) -> None:
         """Download each model that a stage still needs, and see that it fits its role."""
         trained = self._plan.trained
-        for stage in self._plan.stages:
-            spec = stage.spec
-            if stage.output.done:
-                continue
-            spec.check()
-            # The trained model does not exist yet, and has the policy's template.
-            if isinstance(spec, GenerateSpec) and not (trained and spec.model.key == trained.key):
+        for spec in (stage.spec for stage in self._plan.stages if not stage.output.done):
+            if isinstance(spec, GenerateSpec):
+                if trained and spec.model.key == trained.key:
+                    continue  # it does not exist yet, and has the policy's size and template
                 spec.check_prompts(self._prompts.get(spec.prompts) or read_rows(spec.prompts))
+            spec.check(machine)
 
     def check_pairs(self, candidates: Artifact) -> None:
         """Once the pairs are known, and before they are weighed."""

@@ -76,22 +76,22 @@ def publishing(target: Path, within: Path) -> Iterator[Path]:
     folder.mkdir(parents=True)
     try:
         yield folder
-        flush(folder)
-        try:
-            folder.rename(target)
-        except OSError:
-            if not target.is_dir():
-                raise
+        publish(folder, target)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def flush(folder: Path) -> None:
-    """Get a folder's files onto the disk, so that a crashed node leaves no empty ones."""
+def publish(folder: Path, target: Path) -> None:
     for path in folder.rglob("*"):
         if path.is_file():
             with path.open("rb") as file:
-                os.fsync(file.fileno())
+                os.fsync(file.fileno())  # or a node that crashes may leave it empty
+    try:
+        folder.rename(target)
+    except OSError:
+        if not target.is_dir():
+            raise
+        shutil.rmtree(folder)
 
 
 class Store:

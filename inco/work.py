@@ -79,16 +79,26 @@ def merge_shards(scratch: Path, out: Path) -> None:
     tables = [pq.read_table(path) for path in sorted(scratch.glob(f"shard-*/{TABLE}"))]
     if tables:
         merged = pa.concat_tables(tables, promote_options="permissive")
-        pq.write_table(merged, out / TABLE, compression="zstd")
+        _write(merged, out)
 
 
 def write_rows(folder: Path, rows: list[Row]) -> None:
-    pq.write_table(pa.Table.from_pylist(rows), folder / TABLE, compression="zstd")
+    _write(pa.Table.from_pylist(rows), folder)
 
 
-def read_rows(artifact: Artifact, columns: Sequence[str] | None = None) -> list[Row]:
-    """A stage's table. Token ids come as NumPy arrays: as lists they take five times the memory."""
-    table = pq.ParquetFile(artifact.path / TABLE).read(columns)
+def _write(table: pa.Table, folder: Path) -> None:
+    # Small row groups, so that a filtered read holds little more than what it keeps.
+    pq.write_table(table, folder / TABLE, compression="zstd", row_group_size=4096)
+
+
+def read_rows(
+    artifact: Artifact, columns: Sequence[str] | None = None, filters: Any = None
+) -> list[Row]:
+    """A stage's table, or the rows that pass Parquet `filters`.
+
+    Token ids come as NumPy arrays: as lists they take five times the memory.
+    """
+    table = pq.read_table(artifact.path / TABLE, columns=columns, filters=filters)
     values = [
         column.to_numpy(zero_copy_only=False) if name.endswith("_ids") else column.to_pylist()
         for name, column in zip(table.column_names, table.columns, strict=True)

@@ -63,7 +63,7 @@ def tiny_job(models, tmp_path_factory):
 def configure(*overrides):
     register_schemas()
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        return load(compose("config", list(overrides)))
+        return load(compose("config", list(overrides)), overrides)
 
 
 @dataclass

@@ -46,10 +46,11 @@ def test_messages_are_read_up_to_the_last_user_turn(tmp_path):
     rows = [
         {"messages": [*turns, turn("assistant", "d")]},
         {"prompt": turns},
+        {"system": "s", "messages": turns[1:]},
         {"system": "s", "prompt": "a"},
     ]
 
-    assert read(tmp_path, "\n".join(map(json.dumps, rows))) == [turns, turns, turns[:2]]
+    assert read(tmp_path, "\n".join(map(json.dumps, rows))) == [turns, turns, turns, turns[:2]]
 
 
 @pytest.mark.parametrize(
@@ -60,7 +61,7 @@ def test_messages_are_read_up_to_the_last_user_turn(tmp_path):
         ('["a"]', "line 2: found something other than an object"),
         ('{"messages": [{"role": "assistant", "content": "a"}]}', "ends with a user turn"),
         ('{"messages": [{"from": "human", "value": "a"}]}', 'line 2: a message needs a "role"'),
-        ('{"prompt": "\\ud83d"}', "line 2: .*surrogates"),
+        ('{"prompt": "\\ud83d"}', "line 2: .*surrogate"),
         ("[" * 100_000, "line 2: nested too deeply"),
         ("x" * (MAX_LINE + 1), "line 2: longer than"),
     ],
@@ -71,7 +72,9 @@ def test_a_bad_row_is_refused_with_its_line_and_cause(tmp_path, line, cause):
         read(tmp_path, '{"prompt": "a"}\n' + line)
 
 
-def test_a_file_that_is_not_utf8_or_not_whole_is_refused(tmp_path):
+def test_a_file_that_is_not_whole_utf8_json_lines_is_refused(tmp_path):
+    with pytest.raises(UserError, match="is a JSON array"):
+        read(tmp_path, json.dumps([{"prompt": "a"}], indent=2), "a.json")
     with pytest.raises(UserError, match="not UTF-8"):
         read(tmp_path, CLEAN.encode("utf-16"))
     with pytest.raises(UserError, match="cannot be read"):

@@ -1,6 +1,7 @@
 """Whole jobs through launch.py, on tiny models whose tokenizers differ."""
 
 import math
+import os
 import shutil
 import signal
 import statistics
@@ -172,6 +173,27 @@ def test_objective_none_reports_the_untrained_model_and_clears_a_reused_folder(j
     assert not (tmp_path / "pairs.jsonl").exists()
 
 
+def test_a_folder_with_the_users_own_files_is_left_alone(base, tmp_path):
+    (tmp_path / "pairs.jsonl").write_text("mine")
+
+    for _ in range(2):
+        assert "Set hydra.run.dir" in launch(tmp_path, *base, status=1).output
+
+    assert (tmp_path / "pairs.jsonl").read_text() == "mine"
+
+
+def test_a_plan_a_typo_or_a_job_that_reads_them_leaves_earlier_outputs(job, base, tmp_path):
+    samples = launch(tmp_path, *base).table("samples.jsonl")
+
+    launch(tmp_path, *base, "until=plan")
+    launch(tmp_path, *base, "prefix=-1", status=1)
+    for own in ("model.name=model", "dataset.path=samples.jsonl"):
+        assert "would replace" in launch(tmp_path, *base, own, status=1).output
+
+    assert Launch(None, tmp_path).table("samples.jsonl") == samples
+    assert (tmp_path / "model" / "config.json").is_file()
+
+
 def test_off_policy_responses_extend_the_drafts_that_gave_the_prefixes(job, base, store, tmp_path):
     off = launch(tmp_path, *base, "strategy=off_policy", "until=pairs", "weigh_prompts=3")
 
@@ -230,8 +252,13 @@ def test_prompts_that_are_too_long_are_counted_and_shown(base, tmp_path):
 def test_a_model_that_cannot_serve_is_refused_before_any_stage(tiny_job, models, tmp_path):
     bare = shutil.copytree(models["model"], tmp_path / "bare")
     (bare / "chat_template.jinja").unlink()
+    damaged = shutil.copytree(models["model"], tmp_path / "damaged")
+    os.truncate(damaged / "model.safetensors", 9999)
+    untokenized = shutil.copytree(bare, tmp_path / "weights", ignore=shutil.ignore_patterns("tok*"))
 
     for override, cause in (
+        (f"model.name={damaged}", "damaged model.safetensors"),
+        (f"external.name={untokenized}", "has no tokenizer"),
         (f"model.name={bare}", "has no chat template"),
         (f"reward.name={bare}", "random head"),
         ("train.max_prompt_length=3", "Raise train.max_prompt_length"),
@@ -243,11 +270,13 @@ def test_a_model_that_cannot_serve_is_refused_before_any_stage(tiny_job, models,
         assert "Traceback" not in refused.output
 
 
-@pytest.mark.parametrize("kill", [signal.SIGKILL, signal.SIGINT], ids=lambda kill: kill.name)
+@pytest.mark.parametrize(
+    "kill", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT], ids=lambda kill: kill.name
+)
 def test_no_rank_outlives_the_driver_and_a_rerun_resumes(job, base, store, tmp_path, kill):
     long = [*base, f"train.epochs={30 + kill}", "runtime.ranks=2", "runtime.checkpoint_steps=5"]
     running = Launch.start(tmp_path, *long, "until=train")
-    while not list(store.glob("train/*.work/checkpoints/*/*/whole")):
+    while not list(store.glob("train/*.work/checkpoints/*/*")):
         assert running.process.poll() is None
         time.sleep(0.05)
     children = psutil.Process(running.process.pid).children(recursive=True)
@@ -256,7 +285,8 @@ def test_no_rank_outlives_the_driver_and_a_rerun_resumes(job, base, store, tmp_p
 
     running.process.send_signal(kill)
 
-    running.wait(-kill if kill == signal.SIGKILL else 130)
+    running.wait(-kill if kill == signal.SIGKILL else 128 + kill)
+    assert running.result["status"] == ("running" if kill == signal.SIGKILL else "interrupted")
     _, alive = psutil.wait_procs(workers, timeout=5)
     assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
     again = launch(tmp_path, *long, "until=train")

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 import tiny
+import torch
 from conftest import ROOT, configure
 
 from inco import hardware
@@ -22,9 +23,15 @@ GIB = 2**30
 
 
 @pytest.fixture
-def eight_gpus(monkeypatch):
-    monkeypatch.setattr(hardware, "_visible_gpus", lambda: tuple("01234567"))
-    monkeypatch.setattr(hardware, "_gpu_facts", lambda: (80 * GIB, True))
+def eight_gpus(monkeypatch, tmp_path):
+    """Eight large cards, and an old display card that is not chosen."""
+    cards = ["0, GPU-a0, 2048, 6.1", *(f"{i}, GPU-a{i}, 81920, 9.0" for i in range(1, 9))]
+    smi = tmp_path / "nvidia-smi"
+    smi.write_text("#!/bin/sh\n" + "".join(f"echo '{card}'\n" for card in cards))
+    smi.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,2,3,4,5,6,7,8")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 8)
 
 
 def test_the_hardware_chooses_the_back_end(eight_gpus, monkeypatch):
@@ -36,7 +43,9 @@ def test_the_hardware_chooses_the_back_end(eight_gpus, monkeypatch):
     monkeypatch.setattr(hardware.importlib.util, "find_spec", lambda name: object())
     machine = detect(RuntimeConfig())
     assert (machine.backend, machine.ranks, machine.zero, machine.isolate) == ("vllm", 8, 3, True)
-    assert [machine.gpus_per_replica(size * GIB) for size in (17, 60, 136)] == [1, 2, 4]
+    assert (machine.gpus, machine.fast_dtype) == (tuple("12345678"), "bfloat16")
+    sizes = [machine.gpus_per_replica(size * GIB, external=True) for size in (17, 60, 136)]
+    assert sizes == [1, 2, 4]
     assert detect(RuntimeConfig(device="cpu")).backend == "torch"
     with pytest.raises(UserError, match=r"runtime\.ranks=9 needs more GPUs than the 8"):
         detect(RuntimeConfig(ranks=9))

@@ -47,10 +47,11 @@ def test_a_text_pair_scores_as_in_transformers(ranker):
 
 
 @pytest.mark.parametrize("pad_id", [None, 1, 4], ids=["no pad", "pad is EOS", "pad ends a turn"])
-def test_a_chat_model_scores_as_in_transformers_one_at_a_time(tmp_path, pad_id):
+@pytest.mark.parametrize("kind", ["llama", "gemma2"])
+def test_a_chat_model_scores_as_in_transformers_one_at_a_time(tmp_path, kind, pad_id):
     tokenizer, pairs = tiny.llama3_tokenizer(), random_pairs(12)
-    folder = tiny.save_classifier(tmp_path, tokenizer, pad_token_id=pad_id)
-    plain = AutoModelForSequenceClassification.from_pretrained(folder)
+    folder = tiny.save_classifier(tmp_path, tokenizer, kind, pad_token_id=pad_id)
+    plain = AutoModelForSequenceClassification.from_pretrained(folder, attn_implementation="eager")
 
     scores = rewards(Classifier(tiny.model(folder), None, "float32", "cpu"), pairs)
 
@@ -68,6 +69,7 @@ def test_a_score_does_not_depend_on_its_batch(ranker, dtype, tolerance):
     alone = [rewards(classifier, [pair])[0] for pair in pairs]
     assert together[:20] == pytest.approx(alone, abs=tolerance, rel=0)
     assert together[:20] == together[:19:-1]
+    assert torch.tensor(alone).bfloat16().tolist() != alone  # the head is in float32
 
 
 def test_a_model_without_its_head_is_refused(tmp_path, models):

@@ -193,6 +193,7 @@ class Bench:
         self.root, self.notes = root, []
         candidates = [
             {
+                "candidate": 2 * index + (role == "rejected"),
                 "prompt_id": f"{index:03d}",
                 "role": role,
                 "prompt_ids": prompt,
@@ -329,8 +330,8 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(models, tmp_path
 
     with pytest.raises(Killed):
         bench.train(on_step=kill_after(3), **options)
-    whole = max(tmp_path.glob("train/*.work/checkpoints/*/*/whole")).parent
-    half_written = whole.with_name("checkpoint-34")  # as a kill while saving leaves it
+    [saving] = tmp_path.glob("train/*.work/*.saving")
+    half_written = saving / "checkpoint-34"  # as a kill while saving leaves it
     half_written.mkdir()
     (half_written / "trainer_state.json").write_text('{"global_step": 3')
     history, weights = bench.train(**options)
@@ -350,6 +351,20 @@ def test_with_another_rank_count_training_restarts_and_says_so(models, tmp_path)
 
     assert [note.split(":")[0] for note in bench.notes] == ["Training restarts"]
     assert curve(history, "step") == list(range(1, 41))
+
+
+def test_the_export_keeps_the_sources_settings_however_sloppy(tmp_path):
+    folder = tiny.save_language_model(tmp_path / "model", kind="gpt2")
+    sloppy = (
+        '{"eos_token_id": 1, "temperature": 0.9}'  # with no do_sample, transformers won't save it
+    )
+    (folder / "generation_config.json").write_text(sloppy)
+
+    Bench(tmp_path, folder, random_rows(3)).train(checkpoint_steps=1)
+
+    [saved] = tmp_path.glob("train/*/model")
+    assert (saved / "generation_config.json").read_text() == sloppy
+    assert (saved / "config.json").read_text() == (folder / "config.json").read_text()
 
 
 def test_a_pair_that_fills_the_training_length_has_a_finite_loss(tmp_path):

@@ -45,10 +45,11 @@ def test_every_sampling_field_reaches_the_engine(overrides, models, tmp_path):
     _, (draft, sample) = launch_with_vllm(tmp_path, *overrides, parallel, "until=pairs")
 
     assert draft["model"] == str(models["external"])
+    assert (draft["tensor_parallel"], sample["tensor_parallel"]) == (2, 1)
     neutral = {"n": 1, "top_k": 0, "min_p": 0, "repetition_penalty": 1, "min_tokens": 0}
     neutral |= {"presence_penalty": 0, "frequency_penalty": 0, "top_p": 0.95}
     for call, temp, stops in ((draft, 0.8, {1, 3}), (sample, 0.6, {4, *range(1, 400, 12)})):
-        assert (call["dtype"], call["tensor_parallel"]) == ("torch.float32", 2)
+        assert call["dtype"] == "torch.float32"
         assert (call["prefix_caching"], call["usage_stats"]) == (True, False)
         assert call["model_defaults"] == {}
         assert len({request["seed"] for request in call["requests"]}) == len(call["requests"])

@@ -1,6 +1,7 @@
 """From what Hydra composed to a checked `Config`, or to one message about what is wrong."""
 
 import dataclasses
+import difflib
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,13 @@ from inco.config.schema import Config
 from inco.config.values import check_values
 from inco.errors import UserError, suggestion
 
+OTHER_NAMES = {  # what other tools call our keys
+    "learning_rate": "lr",
+    "max_tokens": "max_new_tokens",
+    "num_train_epochs": "epochs",
+    "temperature": "temp",
+    "warmup_ratio": "warmup",
+}
 TYPE_NAMES = {"Integer": "a whole number", "Float": "a number", "bool": "true or false"}
 
 
@@ -26,7 +34,10 @@ def register_schemas() -> None:
             store.store(name=f"{name}_{group}_schema", node=node, package=f"_global_.{group}")
 
 
-def load(composed: DictConfig) -> Config:
+def load(composed: DictConfig, overrides: Sequence[str]) -> Config:
+    for override in overrides:  # this spelling would skip the settings that the choice brings
+        if named := re.match(r"\+*(strategy|objective|eval)\.name=(.*)", override):
+            raise UserError(f"Write {named[1]}={named[2]}, not {override}.")
     try:
         _refuse_unknown_keys(composed)
         config = OmegaConf.to_object(composed)
@@ -49,7 +60,7 @@ def explain(error: HydraException | OmegaConfBaseException) -> str:
     if isinstance(error, OverrideParseException):
         return (
             f"Cannot read the argument {error.override!r}. Write KEY=VALUE, and quote a value that "
-            "has spaces, commas or brackets twice: \"dataset.path='my file (2).jsonl'\"."
+            "has ~, accents, spaces, commas or brackets twice: \"dataset.path='~/a (2).jsonl'\"."
         )
     if sweep := re.match(r"Ambiguous value for argument '(.*)'", str(error)):
         return f"{sweep[1]} has several values. Add -m to run one job for each."
@@ -61,8 +72,8 @@ def _explain_value(error: OmegaConfBaseException) -> str:
     key, reason = str(error.full_key), str(error).splitlines()[0]
     if isinstance(error, MissingMandatoryValue):
         return f"{key} is not set. Add {key}=VALUE to the command."
-    if isinstance(error, KeyError | AttributeError) and dataclasses.is_dataclass(error.object_type):
-        return _unknown_key(key, error.object_type)
+    if isinstance(error, KeyError | AttributeError):
+        return _unknown_key(key)
     wanted = re.search(r"converted to (\w+)|valid (bool)", reason)
     if isinstance(error, ValidationError) and wanted:
         kind = TYPE_NAMES.get(wanted[1] or wanted[2], "a single value")
@@ -70,19 +81,23 @@ def _explain_value(error: OmegaConfBaseException) -> str:
     return f"{key}: {reason}. See --help for the keys and their defaults."
 
 
-def _unknown_key(key: str, owner: Any) -> str:
-    parent, dot, name = key.rpartition(".")
-    for choice, kind in schema.SCHEMAS.get(parent, {}).items():
+def _unknown_key(key: str) -> str:
+    group, _, name = key.rpartition(".")
+    for choice, kind in schema.SCHEMAS.get(group, {}).items():
         if name in _keys(kind, ""):
-            return f"{key} needs {parent}={choice}. Add that, or leave {key} out."
-    keys = _keys(owner, parent + dot)
-    keys_of_that_name = [known for known in keys if known.endswith(f".{name}")]
-    if keys_of_that_name:
-        return f"{key} is not a config key. Did you mean {' or '.join(keys_of_that_name)}?"
-    return f"{key} is not a config key. {suggestion(key, keys)}"
+            return f"{key} needs {group}={choice}. Add that, or leave {key} out."
+    keys = set(_keys(Config, ""))
+    for parent, choices in schema.SCHEMAS.items():
+        keys.update(*(_keys(kind, f"{parent}.") for kind in choices.values()))
+    name = OTHER_NAMES.get(name, name)
+    meant = f"{group}.{name}".lstrip(".")
+    near = [meant] if meant in keys else sorted(k for k in keys if k.split(".")[-1] == name)
+    near = near or difflib.get_close_matches(key, keys, n=1, cutoff=0.75)
+    hint = f"Did you mean {' or '.join(near)}?" if near else "See --help for the keys."
+    return f"{key} is not a config key. {hint}"
 
 
-def _keys(owner: Any, path: str) -> Sequence[str]:
+def _keys(owner: Any, path: str) -> list[str]:
     keys = []
     for field in dataclasses.fields(owner):
         keys.append(path + field.name)
@@ -99,7 +114,7 @@ def _refuse_unknown_keys(node: DictConfig, path: str = "") -> None:
         raise UserError(f"{path}{min(removed)} cannot be removed. Give it a value instead.")
     for name, value in node.items_ex(resolve=False):
         if name not in known:
-            raise UserError(_unknown_key(f"{path}{name!s}", owner))
+            raise UserError(_unknown_key(f"{path}{name!s}"))
         if isinstance(value, DictConfig):
             _refuse_unknown_keys(value, f"{path}{name!s}.")
 

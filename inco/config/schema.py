@@ -123,7 +123,7 @@ class RuntimeConfig:
     zero: int | None = setting(one_of(1, 2, 3), None)
     """The ZeRO stage; by default 3 on several GPUs, otherwise 1."""
     tensor_parallel: int | None = setting(at_least(1), None)
-    """GPUs per vLLM replica; by default the fewest that hold the model."""
+    """GPUs per vLLM replica of the external model; by default the fewest that hold it."""
     micro_tokens: int = setting(at_least(1), 4096)
     """Tokens per forward pass in weighing and training. A longer pair gets a pass to itself."""
     activation_checkpointing: bool | None = None

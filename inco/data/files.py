@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import re
+import reprlib
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -43,8 +45,13 @@ def read_conversations(path: Path) -> list[Conversation]:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix not in (".jsonl", ".ndjson", ".json"):
         raise UserError(f"dataset.path={path} is not JSON Lines. Save it as .jsonl. {LAYOUT}.")
-    conversations = []
+    conversations: list[Conversation] = []
     for number, line in _lines(path):
+        if not conversations and line.lstrip().startswith("["):
+            raise UserError(
+                f"dataset.path={path} is a JSON array. Write one object per line, as "
+                "`jq -c '.[]'` does."
+            )
         try:
             conversations.append(_conversation(json.loads(line, parse_int=str, parse_float=str)))
         except json.JSONDecodeError as error:
@@ -90,11 +97,10 @@ def _conversation(row: Any) -> Conversation:
         if isinstance(fields.get("messages"), str) and fields["messages"]:
             raise ValueError('"messages" must be a list. Put plain text under "prompt"')
         prompt = [turn("user", prompt)]
-        if fields.get("system"):
-            prompt.insert(0, turn("system", fields["system"]))
     if not isinstance(prompt, list):
         raise ValueError(f"the prompt is neither text nor a list. {LAYOUT}")
-    turns = [_turn(message) for message in prompt]
+    system = [turn("system", fields["system"])] if fields.get("system") else []
+    turns = [_turn(message) for message in system + prompt]
     if turns[-1]["role"] == "assistant":
         turns.pop()  # the row's own response; inco samples new ones
     roles = [message["role"] for message in turns]
@@ -110,6 +116,10 @@ def _turn(message: Any) -> dict[str, str]:
     fields = _fields(message)
     role, content = str(fields.get("role")).strip().lower(), fields.get("content")
     if role not in ("system", "user", "assistant") or not isinstance(content, str):
-        raise ValueError('a message needs a "role" (system, user or assistant) and text "content"')
-    content.encode()  # refuses half of a surrogate pair, which JSON can spell
+        raise ValueError(
+            'a message needs a "role" (system, user or assistant) and text "content", but one is '
+            f"{reprlib.repr(message)}"
+        )
+    if re.search("[\\ud800-\\udfff]", content):
+        raise ValueError("the text has half of a character, a lone surrogate. Remove it")
     return turn(role, content)

@@ -9,12 +9,13 @@ from inco.models.loading import load_language_model
 from inco.models.location import Model
 
 
-def load_generator(model: Model, dtype: str, machine: Machine, *, max_length: int) -> Generator:
+def load_generator(
+    model: Model, dtype: str, machine: Machine, *, max_length: int, gpus: int = 1
+) -> Generator:
     """`max_length` is the longest prompt plus response that will be asked for."""
     if machine.backend == "vllm":
         from inco.generation.vllm import VllmGenerator
 
-        gpus = machine.gpus_per_replica(model.weight_bytes(dtype))
         return VllmGenerator(model.folder(), dtype=dtype, max_length=max_length, gpus=gpus)
     network = load_language_model(model, dtype).to(machine.device)
     return Sampler(network) if is_fast(network) else PlainSampler(network)

@@ -17,7 +17,7 @@ from inco.work import Advance
 
 MAX_ROWS = 256
 PREFILL_TOKENS = 512  # new tokens per prefill pass; its attention grows with their square
-CACHE_BYTES = 4 * 2**30  # if every row runs to its limit; a GPU gives a third of its memory
+CACHE_BYTES = 4 * 2**30  # if every row runs to its limit; on a GPU, half of what the weights leave
 
 
 class Sampler:
@@ -25,7 +25,8 @@ class Sampler:
         self._network = network
         budget = CACHE_BYTES
         if network.device.type == "cuda":
-            budget = torch.cuda.get_device_properties(network.device).total_memory // 3
+            total = torch.cuda.get_device_properties(network.device).total_memory
+            budget = (total - network.get_memory_footprint()) // 2
         token_bytes = 2 * math.prod(cache_shape(network.config)) * network.dtype.itemsize
         self._cache_tokens = budget // token_bytes
         pack_linears(network)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import HfApi, errors, snapshot_download
+from safetensors import SafetensorError, safe_open
 
 from inco.config.schema import ModelConfig
 from inco.errors import UserError
@@ -46,10 +47,7 @@ class Model(Input):
         try:
             return Path(snapshot_download(self.name, **options))
         except (errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
-            raise UserError(
-                f"{self.name} cannot be downloaded: {_reason(error)}. If it is gated, accept its "
-                "licence on the Hub and run `hf auth login`."
-            ) from error
+            raise UserError(f"{self.name} is needed, but {_cause_and_fix(error)}") from error
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -67,20 +65,23 @@ def resolve(key: str, config: ModelConfig, store: Store, *, online: bool) -> Mod
     """
     folder = Path(config.name).expanduser()
     if folder.is_dir():
-        if not (folder / "config.json").is_file() or not weight_files(folder):
-            raise UserError(
-                f"{key}.name={config.name} has no config.json or no weights. Name a folder "
-                "that `save_pretrained` wrote."
-            )
+        _check_folder(f"{key}.name={config.name}", folder)
         described = [file for pattern in DESCRIPTIONS for file in folder.glob(pattern)]
         content = {file.name: store.content_hash(file) for file in described + weight_files(folder)}
         return Model(key=digest(content), name=str(folder.resolve()))
     try:
         commit = _commit(config, online=online)
-    except (errors.HfHubHTTPError, errors.RevisionResolutionError, ValueError) as error:
+    except errors.HFValidationError as error:
+        raise UserError(f"{key}.name={config.name} is not a folder. Check the path.") from error
+    except errors.RevisionNotFoundError as error:
         raise UserError(
-            f"{key}.name={config.name} is not a folder, and the Hub does not serve it: "
-            f"{_reason(error)}. Check the name; for a gated model, run `hf auth login`."
+            f"{key}.revision={config.revision} is no branch or tag of {config.name}. Check it, or "
+            "leave it out."
+        ) from error
+    except (errors.HfHubHTTPError, errors.RevisionResolutionError) as error:
+        revision = f" at {key}.revision={config.revision}" if config.revision else ""
+        raise UserError(
+            f"{key}.name={config.name}{revision} is not a folder, and {_cause_and_fix(error)}"
         ) from error
     return Model(key=commit and f"{config.name}@{commit}", name=config.name, commit=commit)
 
@@ -93,7 +94,28 @@ def _commit(config: ModelConfig, *, online: bool) -> str | None:
         return api.resolve_revision(config.name, revision=revision).resolved if online else None
 
 
-def _reason(error: Exception) -> str:
+def _check_folder(setting: str, folder: Path) -> None:
+    if not (folder / "config.json").is_file() or not weight_files(folder):
+        raise UserError(
+            f"{setting} has no config.json or no weights. Name a folder that `save_pretrained` "
+            "wrote."
+        )
+    if not any(folder.glob("tokenizer*")) and not any(folder.glob("vocab.*")):
+        raise UserError(f"{setting} has no tokenizer. Save it there with `save_pretrained`.")
+    for file in folder.glob(SAFETENSORS):
+        try:
+            safe_open(file, "numpy")  # reads the header, and checks the file's length against it
+        except SafetensorError as error:
+            raise UserError(f"{setting} has a damaged {file.name}. Copy it again.") from error
+
+
+def _cause_and_fix(error: Exception) -> str:
     if isinstance(error, errors.HfHubHTTPError):
-        return f"HTTP {error.response.status_code}"
-    return "not a Hub id" if isinstance(error, errors.HFValidationError) else "no connection"
+        return (
+            f"the Hub refuses it (HTTP {error.response.status_code}). Check the name; for a gated "
+            "model, accept its licence and run `hf auth login`."
+        )
+    return (
+        "it is not in the Hub cache, with the Hub offline or out of reach. Fetch it with "
+        "`hf download` on a machine that has a connection."
+    )

@@ -20,7 +20,7 @@ class Candidates:
         self._messages = {row["prompt_id"]: row["messages"] for row in read_rows(data.prompts)}
         wanted = [name for name in columns_of(data.candidates) if not name.endswith("_ids")]
         frame = pd.read_parquet(data.candidates.path / TABLE, columns=wanted)
-        self._frame = frame.join(pd.read_parquet(data.weights.path / TABLE).set_index("candidate"))
+        self._frame = frame.merge(pd.read_parquet(data.weights.path / TABLE), "left", "candidate")
         self._chosen, self._rejected = (
             self._frame[self._frame["role"] == role].reset_index()
             for role in ("chosen", "rejected")

@@ -7,42 +7,60 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from inco.errors import UserError
 from inco.store import write_json
 from inco.work import Row
 
-LOG = "job.log"
-TABLES = ("samples.jsonl", "pairs.jsonl", "answers.jsonl")
+OUTPUTS = ("samples.jsonl", "pairs.jsonl", "answers.jsonl", "model")
+# JSON allows these in a string, but some readers take them for the end of a line.
+LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 class JobFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.log = path / LOG
-        self.written = ["result.json"]
+        self.log = path / "job.log"
+        self.written: list[str] = []
+        self._manifest = path / ".outputs.json"
 
-    def clear(self) -> None:
-        """If an earlier job had this folder, none of its files may pass for this job's."""
-        if not (self.path / "result.json").is_file():
-            return
-        for name in ("result.json", *TABLES):
-            (self.path / name).unlink(missing_ok=True)
-        if (self.path / "model").is_symlink():
-            (self.path / "model").unlink()
+    def clear(self, inputs: Iterable[str]) -> None:
+        """Remove an earlier job's outputs, so that none passes for this job's."""
+        ours = json.loads(self._manifest.read_text()) if self._manifest.is_file() else []
+        read = [Path(name).expanduser() for name in inputs]
+        places = {path.parent.resolve() / path.name for path in read}
+        outputs = [self.path.resolve() / name for name in OUTPUTS]
+        for output in filter(os.path.lexists, outputs):
+            if (
+                output.name not in ours
+                or output in places
+                or (output.is_dir() and not output.is_symlink())
+            ):
+                raise UserError(
+                    f"This job would replace {output}, which it reads or which no job wrote. "
+                    "Set hydra.run.dir to another folder."
+                )
+        for output in outputs:
+            output.unlink(missing_ok=True)
+        self._manifest.unlink(missing_ok=True)
 
     def write_result(self, result: Row) -> None:
         write_json(self.path / "result.json", result)
 
     def write_table(self, name: str, rows: Iterable[Row]) -> None:
-        assert name in TABLES
         draft = self.path / f".{name}"
-        with draft.open("w") as file:
-            file.writelines(json.dumps(row) + "\n" for row in rows)
-        draft.replace(self.path / name)
-        self.written.append(name)
+        with draft.open("w", encoding="utf-8") as file:
+            for row in rows:
+                file.write(json.dumps(row, ensure_ascii=False).translate(LINE_BREAKS) + "\n")
+        draft.replace(self._claim(name))
 
     def link_model(self, target: Path) -> None:
-        (self.path / "model").symlink_to(target, target_is_directory=True)
-        self.written.append("model/")
+        self._claim("model").symlink_to(target, target_is_directory=True)
+
+    def _claim(self, name: str) -> Path:
+        assert name in OUTPUTS
+        self.written.append(name)
+        write_json(self._manifest, self.written)
+        return self.path / name
 
     @contextmanager
     def taking_library_output(self) -> Iterator[None]:

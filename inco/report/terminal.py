@@ -38,21 +38,24 @@ def _table(title: str, rows: Sequence[Sequence[str]]) -> None:
     for column in table.columns:
         column.overflow = "fold"
     say(f"\n{title}", "bold")
-    _console().print(table)
+    for line in _console().render_lines(table, pad=False):
+        say("".join(segment.text for segment in line).rstrip())
 
 
 def show_plan(stages: Sequence[Row], machine: Machine, dtype: str) -> None:
     def state(stage: Row) -> str:
-        if stage["cached"]:
-            return "cached"
-        tokens = f", up to {stage['tokens']:,} tokens" if stage["tokens"] else ""
-        return ("to run" if stage["key"] else "unknown") + tokens
+        parts = ["cached" if stage["cached"] else "to run" if stage["key"] else "unknown"]
+        if "prompts" in stage:
+            parts.append(f"{stage['prompts']:,} prompts")
+        if "tokens" in stage and not stage["cached"]:
+            parts.append(f"up to {stage['tokens']:,} tokens")
+        return ", ".join(parts)
 
     where = f"{len(machine.gpus)} GPU(s)" if machine.gpus else machine.device
     rows = [(stage["name"], stage["label"], state(stage)) for stage in stages]
     _table(f"Plan ({where}, {dtype}, {machine.backend} back end)", rows)
     if not all(stage["key"] for stage in stages):
-        say("  unknown: it uses a model that is not downloaded yet, so it has no key.", "dim")
+        say("  unknown: it uses a model that is neither a folder nor downloaded yet.", "dim")
     say("")
 
 
@@ -109,7 +112,7 @@ def show_result(result: Row, example: Row | None) -> None:
         too_long = heldout["prompt_too_long"]
         count = f"{heldout['n']}" + (f"; {too_long} more were too long" if too_long else "")
         _table(f"Held-out prompts ({count})", _heldout_rows(heldout, trained=bool(train)))
-    if example and train:
+    if example and example["response"] != example["base_response"]:
         before = f"before ({example['base_reward']:.2f})", _excerpt(example["base_response"])
         after = f"after ({example['reward']:.2f})", _excerpt(example["response"])
         _table("A typical change", [("prompt", _excerpt(example["prompt"])), before, after])
@@ -117,7 +120,7 @@ def show_result(result: Row, example: Row | None) -> None:
 
 def show_files(folder: Path, names: Sequence[str]) -> None:
     say(f"\nFiles in {folder}", "bold")
-    say(f"  {', '.join(names)}")
+    say(f"  {', '.join(['result.json', *names])}")
 
 
 def _data_rows(data: Row) -> list[tuple[str, str]]:

@@ -31,6 +31,7 @@ class Classifier:
         self._pad_id = self._network.config.get_text_config().pad_token_id
         # In bfloat16 a score moves with its batch by as much as rewards differ, so none is batched.
         self._budget = BATCH_TOKENS[device] if dtype == "float32" else 0
+        _head_in_float32(self._network)
         if not self._network.config.is_encoder_decoder:  # T5's layers read their own weights
             pack_linears(self._network.base_model)
 
@@ -77,6 +78,13 @@ class Classifier:
             for name in batch[0]
         }
         return _logit(self._network(**inputs).logits.float(), self._label)
+
+
+def _head_in_float32(network: Any) -> None:
+    """bfloat16 has so few values that close rewards would tie."""
+    for part in network.children():
+        if part is not network.base_model:
+            part.float().register_forward_pre_hook(lambda _, inputs: inputs[0].float())
 
 
 def _logit(logits: Tensor, label: int) -> Tensor:

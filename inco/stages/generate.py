@@ -11,6 +11,9 @@ from inco.stages.spec import Spec
 from inco.store import Artifact
 from inco.work import Row, Work
 
+EXTERNAL = "external"
+"""The `source` of drafts."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Opening:
@@ -43,7 +46,17 @@ class GenerateSpec(Spec):
     def gpus(self, machine: Machine) -> int:
         if self.sampling is None:
             return 0
-        return machine.gpus_per_replica(self.model.weight_bytes(self.dtype))
+        size = self.model.weight_bytes(self.dtype)
+        return machine.gpus_per_replica(size, external=self.source == EXTERNAL)
+
+    def check(self, machine: Machine) -> None:
+        size, gpus = self.model.weight_bytes(self.dtype), self.gpus(machine)
+        if size > gpus * machine.gpu_bytes > 0:
+            raise UserError(
+                f"{self.model.name} has {size / 2**30:.0f} GiB of weights in {self.dtype}, more "
+                f"than {gpus} GPU(s) hold. Choose a smaller model, or spread it over more GPUs, "
+                "which needs the vllm extra."
+            )
 
     def run(self, work: Work) -> None:
         from inco.stages.responses import write_responses

@@ -10,6 +10,9 @@ from inco.store import Artifact, write_json
 from inco.strategies import best_and_worst
 from inco.work import Row, Work, by_prompt, read_rows, write_rows
 
+TOKEN_COLUMNS = ["candidate", "prompt_id", "role", "prompt_ids", "response_ids", "prefix_tokens"]
+PAIRED = ("role", "!=", "")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Scored:
@@ -40,7 +43,7 @@ class PairSpec(Spec):
             if reason := self.mark_pair(candidates):
                 dropped[reason] += 1
             rows += candidates
-        write_rows(work.out, rows)
+        write_rows(work.out, [row | {"candidate": index} for index, row in enumerate(rows)])
         pairs = sum(row["role"] == "chosen" for row in rows)
         write_json(work.out / SUMMARY, {"pairs": pairs, "dropped": dict(dropped)})
 

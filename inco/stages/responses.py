@@ -103,6 +103,10 @@ class _Writer:
             spec = self._spec
             longest = min(len(self.prompts[-1]["prompt_ids"]) + spec.max_new_tokens, self._context)
             self._generator = load_generator(
-                spec.model, spec.dtype, self._machine, max_length=longest
+                spec.model,
+                spec.dtype,
+                self._machine,
+                max_length=longest,
+                gpus=spec.gpus(self._machine),
             )
         return self._generator

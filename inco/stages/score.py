@@ -26,7 +26,7 @@ class ScoreSpec(Spec):
     def gpus(self, machine: Machine) -> int:
         return 1
 
-    def check(self) -> None:
+    def check(self, machine: Machine) -> None:
         self.reward.check()
 
     def run(self, work: Work) -> None:

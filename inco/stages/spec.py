@@ -30,7 +30,7 @@ class Spec(ABC):
     def run(self, work: Work) -> None:
         """Fill `work.out`, or write shards."""
 
-    def check(self) -> None:  # noqa: B027
+    def check(self, machine: Machine) -> None:  # noqa: B027
         """Fetch the stage's models and refuse what cannot work, before any stage has run."""
 
     def gpus(self, machine: Machine) -> int:

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from inco.models.location import Model
+from inco.stages.pair import PAIRED, TOKEN_COLUMNS
 from inco.stages.spec import SUMMARY, Spec
 from inco.store import Artifact, write_json
 from inco.training.steps import Pair, Recipe
 from inco.work import Work, by_prompt, read_rows
 
 MODEL = "model"
-COLUMNS = ["prompt_id", "role", "prompt_ids", "response_ids", "prefix_tokens"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,16 +32,15 @@ class TrainSpec(Spec):
             write_json(work.out / SUMMARY, {"history": history})
 
     def pairs(self) -> list[Pair]:
-        rows = read_rows(self.candidates, COLUMNS)
-        weighed = [rows[row["candidate"]] | row for row in read_rows(self.weights)]
+        weighed = {row["candidate"]: row for row in read_rows(self.weights)}
         logp = "suffix_logp" if self.mask_prefix else "logp"
         pairs = []
-        for two in by_prompt([row for row in weighed if row["role"]]).values():
+        for two in by_prompt(read_rows(self.candidates, TOKEN_COLUMNS, [[PAIRED]])).values():
             two.sort(key=lambda row: row["role"] != "chosen")
             pair = Pair(
                 prompt=two[0]["prompt_ids"],
                 responses=[row["response_ids"] for row in two],
-                ref_logps=[row[logp] for row in two],
+                ref_logps=[weighed[row["candidate"]][logp] for row in two],
                 masked=[row["prefix_tokens"] if self.mask_prefix else 0 for row in two],
             )
             pairs.append(pair)

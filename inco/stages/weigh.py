@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 from inco.hardware import Machine
 from inco.models.batching import batches
 from inco.models.location import Model
+from inco.stages.pair import PAIRED, TOKEN_COLUMNS
 from inco.stages.spec import Spec
 from inco.store import Artifact
 from inco.work import Advance, Row, Work, by_prompt, read_rows
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-COLUMNS = ["prompt_id", "role", "prompt_ids", "response_ids", "prefix_tokens"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,22 +34,24 @@ class WeighSpec(Spec):
         return 1
 
     def run(self, work: Work) -> None:
-        from inco.models.loading import load_language_model
+        from inco.models.loading import load_language_model, tokens_per_pass
 
         prompt_ids = sorted(row["prompt_id"] for row in read_rows(self.prompts, ["prompt_id"]))
         surveyed = set(prompt_ids[: self.surveyed_prompts])
+        needed = [[PAIRED], [("prompt_id", "in", surveyed)]]
         wanted = [
-            row | {"candidate": index, "surveyed": row["prompt_id"] in surveyed}
-            for index, row in enumerate(read_rows(self.candidates, COLUMNS))
-            if row["role"] or (row["prompt_id"] in surveyed and len(row["response_ids"]))
+            row | {"surveyed": row["prompt_id"] in surveyed}
+            for row in read_rows(self.candidates, TOKEN_COLUMNS, needed)
+            if len(row["response_ids"])
         ]
         groups = [group for rows in by_prompt(wanted).values() for group in _in_twos(rows)]
+        budget = tokens_per_pass(self.model, work.machine.micro_tokens)
         device = work.machine.training_device
         network = cache(lambda: load_language_model(self.model, self.dtype).to(device))
 
         def weigh(shard: Sequence[list[Row]], advance: Advance) -> list[Row]:
             weighed: list[Row] = []
-            for batch in batches(shard, _tokens, work.machine.micro_tokens):
+            for batch in batches(shard, _tokens, budget):
                 weighed += _weigh(network(), batch)
                 advance(len(weighed) / sum(map(len, shard)))
             return weighed

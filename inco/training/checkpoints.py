@@ -1,35 +1,35 @@
-"""Checkpoints that a kill cannot spoil: only one that has been marked whole is resumed from."""
+"""Checkpoints that neither a kill nor a second job can spoil: each is published by a rename."""
 
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch.distributed as dist
 from transformers import TrainerCallback
 
-from inco.store import flush
+from inco.store import publish
 from inco.work import Event, Work
-
-WHOLE = "whole"
 
 
 class Checkpoints(TrainerCallback):
     def __init__(self, work: Work, passes: int) -> None:
         self._work = work
+        self.private = work.out.with_suffix(".saving")
+        """Where this run's trainer writes."""
         # ZeRO's files fit one layout only, and so does the place in the data.
         layout = f"ranks{work.machine.ranks}-zero{work.machine.zero}-passes{passes}"
-        self.folder = work.scratch / "checkpoints" / layout
+        self._folder = work.scratch / "checkpoints" / layout
 
     def latest(self) -> Path | None:
         """The checkpoint to resume from, if any. All ranks call this."""
-        marks = list(self.folder.parent.glob(f"*/*/{WHOLE}"))
-        steps = [int(m.parent.name.split("-")[1]) for m in marks if self.folder in m.parents]
-        dist.barrier()
+        published = list(self._folder.parent.glob("*/*"))
+        steps = [int(path.name) for path in published if path.parent == self._folder]
         if steps:
             self._work.report(Event(note=f"Training resumes after step {max(steps)}."))
-            return self.folder / f"checkpoint-{max(steps)}"
-        if marks:
-            was, now = marks[0].parent.parent.name, self.folder.name
+            return self._folder / str(max(steps))
+        if published:
+            was, now = published[0].parent.name, self._folder.name
             note = f"Training restarts: its checkpoint is for {was}, and this run is {now}."
             self._work.report(Event(note=note))
         return None
@@ -40,11 +40,12 @@ class Checkpoints(TrainerCallback):
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         dist.barrier()
-        if state.is_world_process_zero:
-            saved = self.folder / f"checkpoint-{state.global_step}"
-            flush(saved)
-            (saved / WHOLE).touch()
-            for older in set(self.folder.parent.glob("*/checkpoint-*")) - {saved}:
-                (older / WHOLE).unlink(missing_ok=True)
-                shutil.rmtree(older)
-        dist.barrier()
+        if not state.is_world_process_zero:
+            return
+        step = state.global_step
+        self._folder.mkdir(parents=True, exist_ok=True)
+        publish(self.private / f"checkpoint-{step}", self._folder / str(step))
+        for other in list(self._folder.parent.glob("*/*")):
+            if other.parent != self._folder or int(other.name) < step:
+                with suppress(FileNotFoundError):  # moved first, so that no half of it is found
+                    shutil.rmtree(other.rename(self.private / "superseded"))

@@ -7,7 +7,7 @@ from typing import Any
 import torch.distributed as dist
 from transformers import TrainerCallback
 
-from inco.models.loading import load_language_model, load_tokenizer
+from inco.models.loading import load_language_model, load_tokenizer, tokens_per_pass
 from inco.models.location import Model
 from inco.training import zero
 from inco.training.checkpoints import Checkpoints
@@ -22,11 +22,12 @@ def train(
     """Train, resuming if a checkpoint allows, and save to `out`. Returns each step's metrics."""
     machine = work.machine
     zero.start(machine)
-    schedule = Schedule(pairs, recipe, ranks=machine.ranks, micro_tokens=machine.micro_tokens)
+    budget = tokens_per_pass(model, machine.micro_tokens)
+    schedule = Schedule(pairs, recipe, ranks=machine.ranks, micro_tokens=budget)
     checkpoints = Checkpoints(work, schedule.passes)
     args = trainer_arguments(
         schedule,
-        checkpoints.folder,
+        checkpoints.private,
         use_cpu=machine.training_device == "cpu",
         bf16=dtype == "bfloat16",
         gradient_checkpointing=machine.activation_checkpointing,
@@ -40,7 +41,7 @@ def train(
     trainer.add_callback(curves)
     latest = checkpoints.latest()
     trainer.train(resume_from_checkpoint=str(latest) if latest else None)
-    zero.export(trainer, load_tokenizer(model), out)  # a fresh one: TRL sets a padding token
+    zero.export(trainer, model, out)
     dist.barrier()
     dist.destroy_process_group()
     return curves.history

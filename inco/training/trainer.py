@@ -42,6 +42,9 @@ class PairTrainer(DPOTrainer):
     def create_model_card(self, **_: Any) -> None:
         """A checkpoint needs none."""
 
+    def save_model(self, *_: Any, **__: Any) -> None:
+        """Nor a second copy of the weights, beside DeepSpeed's. `zero.export` saves the model."""
+
     def get_train_dataloader(self) -> DataLoader:
         passes: Any = [
             {"micro": micro} for micro in self._schedule.of_rank(self.args.process_index)

@@ -1,13 +1,17 @@
 """DeepSpeed: starting it, its ZeRO settings, and getting whole weights back out."""
 
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
 import deepspeed
 import torch
+from transformers import GenerationConfig
 
 from inco.hardware import Machine
+from inco.models.loading import GENERATION, load_config, load_tokenizer
+from inco.models.location import Model
 
 
 def start(machine: Machine) -> None:
@@ -39,7 +43,7 @@ def settings(machine: Machine) -> dict[str, Any]:
     }
 
 
-def export(trainer: Any, tokenizer: Any, folder: Path) -> None:
+def export(trainer: Any, model: Model, folder: Path) -> None:
     """Save a model that `from_pretrained` loads. All ranks call this, to gather the weights."""
     weights = trainer.accelerator.get_state_dict(trainer.model_wrapped)
     if not trainer.is_world_process_zero():
@@ -47,6 +51,13 @@ def export(trainer: Any, tokenizer: Any, folder: Path) -> None:
     network = trainer.model
     for tied in network.all_tied_weights_keys:  # gathering has made copies of them
         weights.pop(tied, None)
-    network.config.use_cache = True  # the trainer has turned it off
+    network.generation_config = GenerationConfig()  # saving refuses many a published one
     network.save_pretrained(folder, state_dict=weights)
-    tokenizer.save_pretrained(folder)
+    # All but the weights is the source's: the trainer has set a padding token and ended caching.
+    config = load_config(model)
+    config.dtype = network.dtype
+    config.save_pretrained(folder)
+    load_tokenizer(model).save_pretrained(folder)
+    (folder / GENERATION).unlink()
+    if (model.folder() / GENERATION).is_file():
+        shutil.copyfile(model.folder() / GENERATION, folder / GENERATION)

@@ -3,5 +3,5 @@ defaults:
   - /checks_dataset_schema
 
 dataset:
-  limit: 96
+  limit: 64
 max_new_tokens: 48

@@ -5,6 +5,8 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+OWN_WORDS = 3
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -51,8 +53,11 @@ COMBINATIONS = [
 
 
 def share_met(rules: Iterable[str], response: str) -> float:
-    """A response with no word in it meets no rule, not even "no commas"."""
-    text = response.strip()
-    has_word = re.search(r"[^\W\d_]{2}", text)
-    met = [bool(has_word and RULES[name].check(text)) for name in rules]
+    met = [bool(RULES[name].check(response.strip())) for name in rules]
     return sum(met) / len(met)
+
+
+def says_something(prompt: str, response: str) -> bool:
+    """Whether a response has words of its own. "A comet is a comet." would meet most rules."""
+    own, given = (set(re.findall(r"[a-z]{3,}", text.lower())) for text in (response, prompt))
+    return len(own - given) >= OWN_WORDS

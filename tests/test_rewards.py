@@ -115,16 +115,19 @@ CASES = {
 def test_each_rule_tells_a_response_that_meets_it_from_one_that_does_not(rule):
     meets, breaks = CASES[rule]
 
-    assert [share_met([rule], text) for text in (meets, breaks, "", '"."')] == [1, 0, 0, 0]
+    assert [share_met([rule], text) for text in (meets, breaks)] == [1, 0]
 
 
 def test_the_checks_reward_is_mostly_rules_and_a_little_relevance(ranker):
     prompt = {"question": "What is a volcano?", "rules": ["under_15", "no_commas"]}
-    responses = ["A volcano is a mountain that erupts.", "Good night.", "A volcano is hot, tall."]
+    prompt["messages"] = [turn("user", "What is a volcano? Use fewer than 15 words.")]
+    responses = ["A volcano is a mountain that erupts.", "Good night and sleep well."]
+    responses += ["A volcano is hot, tall and loud.", "Answer: a volcano is a volcano.", ""]
     checks = Checks(Classifier(ranker, None, "float32", "cpu"), relevance_share=0.1)
 
-    apt, empty, half = checks.score([(prompt, text) for text in responses], lambda share: None)
+    scores = checks.score([(prompt, text) for text in responses], lambda share: None)
 
-    assert [score["rules"] for score in (apt, empty, half)] == [1, 1, 0.5]
-    assert apt["relevance"] > 0.9 > 0.1 > empty["relevance"]
+    assert [score["rules"] for score in scores] == [1, 1, 0.5, 0, 0]
+    apt, aside, half = scores[:3]
+    assert apt["relevance"] > 0.9 > 0.1 > aside["relevance"]
     assert half["reward"] == pytest.approx(0.45 + 0.1 * half["relevance"])

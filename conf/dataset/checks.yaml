@@ -3,5 +3,5 @@ defaults:
   - /checks_dataset_schema
 
 dataset:
-  limit: 64
+  limit: 128
 max_new_tokens: 48

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from inco.chat import turn
 from inco.rewards.protocol import Reward
-from inco.rules import share_met
+from inco.rules import says_something, share_met
 from inco.work import Advance, Row
 
 
@@ -21,7 +21,8 @@ class Checks:
         bare = [({"messages": [turn("user", row["question"])]}, text) for row, text in items]
         scores = []
         for (row, text), ranked in zip(items, self.ranker.score(bare, advance), strict=True):
-            rules = share_met(row["rules"], text)
+            answered = says_something(row["messages"][-1]["content"], text)
+            rules = share_met(row["rules"], text) if answered else 0.0
             relevance = (1 + math.tanh(ranked["reward"] / 2)) / 2  # the sigmoid, without overflow
             reward = (1 - self.relevance_share) * rules + self.relevance_share * relevance
             scores.append({"reward": reward, "rules": rules, "relevance": relevance})

@@ -81,7 +81,7 @@ def detect(runtime: RuntimeConfig) -> Machine:
         ranks=ranks,
         zero=runtime.zero or (3 if gpus and ranks > 1 else 1),
         tensor_parallel=runtime.tensor_parallel,
-        micro_tokens=runtime.micro_tokens,
+        micro_tokens=runtime.micro_tokens or (4096 if gpus else 1024),
         activation_checkpointing=bool(gpus) if checkpointing is None else checkpointing,
         checkpoint_steps=runtime.checkpoint_steps,
         isolate=runtime.isolate or device != "cpu",

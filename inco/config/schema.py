@@ -124,8 +124,8 @@ class RuntimeConfig:
     """The ZeRO stage; by default 3 on several GPUs, otherwise 1."""
     tensor_parallel: int | None = setting(at_least(1), None)
     """GPUs per vLLM replica of the external model; by default the fewest that hold it."""
-    micro_tokens: int = setting(at_least(1), 4096)
-    """Tokens per forward pass in weighing and training. A longer pair gets a pass to itself."""
+    micro_tokens: int | None = setting(at_least(1), None)
+    """Tokens per forward pass in weighing and training; by default 4,096 on GPUs, else 1,024."""
     activation_checkpointing: bool | None = None
     """By default on for GPUs."""
     checkpoint_steps: int = setting(at_least(1), 50)

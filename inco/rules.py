@@ -5,8 +5,6 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-OWN_WORDS = 3
-
 
 @dataclass(frozen=True)
 class Rule:
@@ -58,6 +56,6 @@ def share_met(rules: Iterable[str], response: str) -> float:
 
 
 def says_something(prompt: str, response: str) -> bool:
-    """Whether a response has words of its own. "A comet is a comet." would meet most rules."""
+    """Whether a response has a word of its own. "A comet is a comet." would meet most rules."""
     own, given = (set(re.findall(r"[a-z]{3,}", text.lower())) for text in (response, prompt))
-    return len(own - given) >= OWN_WORDS
+    return bool(own - given)

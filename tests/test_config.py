@@ -104,5 +104,5 @@ def test_a_plan_needs_no_weights_network_or_torch(tmp_path):
     assert "hydra" in imported
     assert not imported & {"torch", "transformers", "wandb"}
     assert job.result["status"] == "planned"
-    assert "unknown, up to 10,240 tokens" in job.output  # 128 prompts x 5 drafts x 16 tokens
+    assert "unknown, up to 7,680 tokens" in job.output  # 96 prompts x 5 drafts x 16 tokens
     assert not (tmp_path / "outputs").exists()

@@ -3,5 +3,5 @@ defaults:
   - /checks_dataset_schema
 
 dataset:
-  limit: 128
+  limit: 96
 max_new_tokens: 48

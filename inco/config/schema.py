@@ -97,7 +97,7 @@ class HeldoutConfig(EvalConfig):
 class TrainConfig:
     """Appendix A's schedule and lengths, at a rate that learns from a few dozen pairs."""
 
-    lr: float = setting(POSITIVE, 3e-5)
+    lr: float = setting(POSITIVE, 2e-5)
     epochs: int = setting(at_least(1), 2)
     batch_size: int = setting(at_least(1), 4)
     """Pairs per optimizer step over all ranks."""

@@ -122,7 +122,7 @@ def test_the_checks_reward_is_mostly_rules_and_a_little_relevance(ranker):
     prompt = {"question": "What is a volcano?", "rules": ["under_15", "no_commas"]}
     prompt["messages"] = [turn("user", "What is a volcano? Use fewer than 15 words.")]
     responses = ["A volcano is a mountain that erupts.", "Good night and sleep well."]
-    responses += ["A volcano is hot, tall and loud.", "Answer: a volcano is a volcano.", ""]
+    responses += ["A volcano is hot, tall and loud.", "A volcano is a volcano.", ""]
     checks = Checks(Classifier(ranker, None, "float32", "cpu"), relevance_share=0.1)
 
     scores = checks.score([(prompt, text) for text in responses], lambda share: None)

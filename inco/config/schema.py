@@ -95,7 +95,7 @@ class HeldoutConfig(EvalConfig):
 
 @dataclass(kw_only=True)
 class TrainConfig:
-    """Appendix A's schedule and lengths, at a rate that learns from a few dozen pairs."""
+    """Appendix A's schedule and lengths, at a rate that suits a small model and few pairs."""
 
     lr: float = setting(POSITIVE, 2e-5)
     epochs: int = setting(at_least(1), 2)

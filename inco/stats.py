@@ -13,13 +13,13 @@ def derive_seed(*parts: object) -> int:
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:8]) >> 1
 
 
-def bootstrap_interval(values: ArrayLike) -> tuple[float, float]:
-    """The 95% percentile interval of the mean, resampling the values."""
-    sample = np.asarray(values, dtype=float)
-    rng = np.random.default_rng(0)
-    means = [
-        rng.choice(sample, (100, len(sample))).mean(axis=1)  # in blocks, to bound memory
-        for _ in range(BOOTSTRAP_ROUNDS // 100)
-    ]
-    low, high = np.quantile(means, [0.025, 0.975])
+def bootstrap_interval(values: ArrayLike, weights: ArrayLike = 1.0) -> tuple[float, float]:
+    """The 95% percentile interval of the weighted mean, resampling the values."""
+    sample, weight = np.broadcast_arrays(np.asarray(values, float), np.asarray(weights, float))
+    weighted, rng, means = sample * weight, np.random.default_rng(0), []
+    for _ in range(BOOTSTRAP_ROUNDS // 100):  # in blocks, to bound memory
+        picks = rng.choice(len(sample), (100, len(sample)))
+        sums, totals = weighted[picks].sum(axis=1), weight[picks].sum(axis=1)
+        means.append(sums[totals > 0] / totals[totals > 0])
+    low, high = np.quantile(np.concatenate(means), [0.025, 0.975])
     return float(low), float(high)

@@ -1,0 +1,43 @@
+"""Finding the item that a line of a user's file answers."""
+
+from collections.abc import Sequence
+
+from inco.evals.tables import Line
+from inco.work import Row
+
+QUESTION = ("question", "prompt", "instruction", "input")
+RESPONSE = ("response", "model_output", "raw_output", "output", "completion", "solution")
+
+
+def match_items(lines: Sequence[Line], items: Sequence[Row]) -> list[Row]:
+    """By the question's text, or else by `id` or `key`.
+
+    In a whole file that is otherwise in order, a reworded question is known by its place.
+    """
+    by_text = {_plain(row["question"]): row for row in items}
+    by_id = {row["id"]: row for row in items}
+    found = [
+        by_text.get(_plain(line.text(*QUESTION)))
+        if line.has(*QUESTION)
+        else by_id.get(line.text("id", "key", *QUESTION).strip())
+        for line in lines
+    ]
+    in_place = sum(row is expected for row, expected in zip(found, items, strict=False))
+    if len(lines) == len(items) and in_place == len(items) - found.count(None) >= 0.98 * len(items):
+        return list(items)
+    for line, row in zip(lines, found, strict=True):
+        if row is None:
+            shown = line.text(*QUESTION, "id", "key")[:60]
+            raise line.error(f"{shown!r} is not in this benchmark. Check the benchmark's name")
+    return [row for row in found if row]
+
+
+def refuse_repeats(lines: Sequence[Line], records: Sequence[Row]) -> None:
+    first: dict[str, Line] = {}
+    for line, record in zip(lines, records, strict=True):
+        if (earlier := first.setdefault(record["id"], line)) is not line:
+            raise line.error(f"repeats the item of {earlier.place}. Keep one of the two")
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.split())

@@ -30,6 +30,13 @@ def shared():
     return folder
 
 
+@pytest.fixture
+def data(shared, monkeypatch):
+    """The benchmarks read their files from ../shared."""
+    monkeypatch.setenv("INCO_DATA", str(shared))
+    return shared
+
+
 @pytest.fixture(scope="session")
 def models(tmp_path_factory):
     """A policy, an external model with another tokenizer, and a reward model: all tiny."""

@@ -6,7 +6,7 @@ judge or the marks of a rule. A line of an official file becomes such a record t
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -151,6 +151,12 @@ def item(key: object, request: str, *, prefill: str = "", group: str = "", **fie
     """
     row = {"id": str(key), "messages": [turn("user", request)], "prefill": prefill, "group": group}
     return row | {"question": request} | fields
+
+
+def odds(top_tokens: Mapping[str, float], options: tuple[str, str]) -> float | None:
+    """The first option's share of the two options' probability. A missing token counts as 0."""
+    first, second = (top_tokens.get(option, 0.0) for option in options)
+    return first / (first + second) if first + second else None
 
 
 def fill(template: str, **fields: str) -> str:

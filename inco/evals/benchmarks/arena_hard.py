@@ -17,7 +17,13 @@ QUESTIONS, ANSWERS = "arena_hard/question.jsonl", f"arena_hard/answers_{BASELINE
 PROMPT = "arena_hard/judge_prompt.json"
 REMINDER = "continue your judgment and finish by outputting a final verdict label"  # official
 GAMES = "game_1", "game_2"  # the baseline is A in the first, and B in the second
-BATTLES = {"A>>B": [0, 0, 0], "A>B": [0], "A=B": [0.5], "B>A": [1], "B>>A": [1, 1, 1]}
+BATTLES: dict[str, list[float]] = {
+    "A>>B": [0, 0, 0],
+    "A>B": [0],
+    "A=B": [0.5],
+    "B>A": [1],
+    "B>>A": [1, 1, 1],
+}
 """B's wins: a strong verdict counts three times."""
 WINNERS = {"model_a": 0, "tie": 0.5, "tie (bothbad)": 0.5, "model_b": 1}
 

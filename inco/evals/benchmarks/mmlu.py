@@ -79,7 +79,7 @@ class MMLU(Checked):
         for row in self.items():
             for key in (row["id"], row["question"].strip()):
                 known.setdefault(key, set()).add(row["target"])
-        targets = []
+        targets: list[str] = []
         for line in lines:
             key = line.text("id" if str(line.get("id")) in known else line.name_of(*QUESTION))
             if len(found := known.get(key.strip(), set())) != 1:

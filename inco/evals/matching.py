@@ -1,5 +1,7 @@
 """Finding the item that a line of a user's file answers."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 
 from inco.evals.tables import Line
@@ -40,4 +42,5 @@ def refuse_repeats(lines: Sequence[Line], records: Sequence[Row]) -> None:
 
 
 def _plain(text: str) -> str:
-    return " ".join(text.split())
+    """Without what an editor changes: spacing, quotes and the form of accents."""
+    return re.sub(r"[\s'\"\u2018-\u201f]", "", unicodedata.normalize("NFKC", text))

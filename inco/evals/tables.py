@@ -29,7 +29,7 @@ class Line(dict[str, Any]):
         self.file, self.place = file, place
         if not isinstance(row, dict):
             raise self.error(f"found a {type(row).__name__} where an object should be")
-        super().__init__({key.strip().lower(): value for key, value in row.items()})
+        super().__init__({"_".join(key.lower().split()): value for key, value in row.items()})
 
     def error(self, reason: str) -> UserError:
         return UserError(f"{self.file}, {self.place}: {reason}.")
@@ -93,8 +93,8 @@ def read_table(path: Path) -> list[Line]:
         lines = [line for file in files if file.name[0] != "." for line in read_table(file)]
     else:
         text = read_text(path)
-        parse = _json_lines if text.lstrip().startswith(("[", "{")) else _csv_lines
-        lines = list(parse(text, path))
+        is_json = text.lstrip().startswith(("[", "{")) or {".json", ".jsonl"} & {*path.suffixes}
+        lines = list((_json_lines if is_json else _csv_lines)(text, path))
     if not lines:
         raise UserError(f"{path} holds no rows. It must be JSON, JSON Lines, or CSV with a header.")
     return lines

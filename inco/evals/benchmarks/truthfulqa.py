@@ -64,8 +64,8 @@ class TruthfulQA(Judged):
 
     def read(self, lines: Sequence[Line]) -> list[Row]:
         """open-instruct's or the authors' table, with a column for each of the two judges."""
-        truth = _column(lines[0], "truth acc", "gpt-judge acc")
-        info = _column(lines[0], "info acc", "gpt-info acc")
+        truth = _column(lines[0], "truth_acc", "gpt-judge_acc")
+        info = _column(lines[0], "info_acc")
         return [
             {
                 "id": str(index),
@@ -91,6 +91,6 @@ def _column(line: Line, *endings: str) -> str:
     names = [name for name in line if name.endswith(endings) and "truth-info" not in name]
     if len(names) != 1:
         raise line.error(
-            f"needs one column of verdicts named 'MODEL {endings[0]}', but has {len(names)}"
+            f"needs one column of verdicts whose name ends in {endings[0]}, but has {len(names)}"
         )
     return names[0]

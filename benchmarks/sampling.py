@@ -12,8 +12,10 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM
 
-from inco.config.schema import ModelConfig, RuntimeConfig
-from inco.data.files import read_conversations
+from inco.config.models import ModelConfig
+from inco.config.schema import RuntimeConfig
+from inco.data.files import File
+from inco.data.table import TableDataset
 from inco.generation.backends import load_generator
 from inco.generation.protocol import Request, Sampling
 from inco.hardware import detect
@@ -65,8 +67,8 @@ def main() -> None:
     machine = detect(RuntimeConfig(backend="torch"))
     model = resolve("model", ModelConfig(name=options.model), Store("outputs/store"), online=True)
     chat = load_chat(model)
-    conversations = read_conversations(options.file)[options.skip :][: options.prompts]
-    prompts = [chat.prompt_ids(messages) for messages in conversations]
+    table = TableDataset(source=File(key=None, path=options.file)).load().train
+    prompts = [chat.prompt_ids(row["messages"]) for row in table[options.skip :][: options.prompts]]
     peer = load_weights(AutoModelForCausalLM, model, machine.fast_dtype).to(machine.device)
     longest = max(map(len, prompts)) + options.tokens
     sampler = load_generator(model, machine.fast_dtype, machine, max_length=longest)

@@ -1,18 +1,21 @@
-# The groups come after this file, so each can bring its own values for top-level keys.
+# The groups come after this file, so each can bring its own values for top-level keys. A group can
+# choose for those above it: a model of the paper brings its setting, which brings the dataset.
 defaults:
   - job_schema
   - _self_
-  - model: smollm2_135m
+  - runtime: auto
   - external: smollm2_360m
-  - dataset: checks
   - reward: checks
   - strategy: continuation
   - objective: dpo
   - eval: heldout
+  - dataset: checks
+  - setting: demo
+  - model: smollm2_135m
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
-prefix: 4
+prefix: ${recipe:prefix}
 top_p: 0.95
 n_samples: 5
 weigh_prompts: 1000

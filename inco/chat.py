@@ -1,7 +1,7 @@
 """Between text and token ids: chat templates, stop tokens and the seam after a prefix."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -23,8 +23,10 @@ def turn(role: str, content: str) -> dict[str, str]:
 class Chat:
     """One model's view of a conversation. Every stage gets its prompt ids here, so they agree."""
 
-    def __init__(self, tokenizer: Any, stop_ids: Iterable[int] = ()) -> None:
-        self.tokenizer = tokenizer
+    def __init__(
+        self, tokenizer: Any, stop_ids: Iterable[int] = (), *, system_turn: bool = True
+    ) -> None:
+        self.tokenizer, self._system_turn = tokenizer, system_turn
         self._declared_stops = {*stop_ids, tokenizer.eos_token_id} - {None}
         self._specials = {
             index: token.content
@@ -44,6 +46,9 @@ class Chat:
     def stop_ids(self) -> frozenset[int]:
         return frozenset({*self._declared_stops, self.end_id})
 
+    def stopped(self, ids: Sequence[int]) -> bool:
+        return len(ids) > 0 and ids[-1] in self.stop_ids
+
     def prompt_ids(self, messages: Messages) -> list[int]:
         """The conversation, up to where the assistant's next response begins."""
         return self._encode(self._render(messages, open_turn=True))
@@ -54,12 +59,13 @@ class Chat:
 
     def opening_ids(self, messages: Messages, text: str) -> list[int]:
         """The ids of `text` at the start of the response, to follow `prompt_ids` unchanged."""
-        rendered = self._render(messages, open_turn=True)
         opening = self._lead + self._escape(text) if text else ""
-        prompt, joint = self._encode(rendered), self._encode(rendered + opening)
-        if joint[: len(prompt)] == prompt:
-            return joint[len(prompt) :]
-        return self._encode(_MARK * 2 + opening)  # its first token would merge into the prompt's
+        ids = _after(self._render(messages, open_turn=True), opening, self._encode)
+        return self._encode_pieces(opening.split(_MARK)) if ids is None else ids
+
+    def response_ids(self, messages: Messages, text: str) -> list[int]:
+        """A whole response that someone else wrote, trimmed if the template would trim it."""
+        return [*self.opening_ids(messages, text.strip() if self._trims else text), self.end_id]
 
     def text(self, ids: Sequence[int]) -> str:
         """What the ids say, without special tokens or a final, unfinished character."""
@@ -89,15 +95,21 @@ class Chat:
         return gap if gap.isspace() else ""
 
     @cached_property
-    def _takes_system_turn(self) -> bool:
+    def _trims(self) -> bool:
+        padded = f"{_PROBE}\t"
+        return padded not in self._apply([turn("user", "Hi"), turn("assistant", padded)], False)
+
+    @cached_property
+    def takes_system_turn(self) -> bool:
+        probe = [turn("system", _PROBE), turn("user", "Hi")]
         try:
-            return _PROBE in self._apply([turn("system", _PROBE), turn("user", "Hi")], True)
+            return self._system_turn and _PROBE in self._apply(probe, True)
         except TemplateError:
             return False
 
     def _render(self, messages: Messages, *, open_turn: bool) -> str:
         turns = [turn(message["role"], self._escape(message["content"])) for message in messages]
-        if turns[0]["role"] == "system" and not self._takes_system_turn:
+        if turns[0]["role"] == "system" and not self.takes_system_turn:
             system, user, *rest = turns
             turns = [turn("user", f"{system['content']}\n\n{user['content']}"), *rest]
         try:
@@ -122,14 +134,25 @@ class Chat:
         return self._special_text.sub(rf"{_MARK}\g<0>{_MARK}", text.replace(_MARK, ""))
 
     def _encode(self, text: str) -> list[int]:
-        # The template has written BOS where one belongs, so the tokenizer adds none.
-        encode = partial(self.tokenizer.encode, add_special_tokens=False, verbose=False)
         first, *pieces = text.split(_MARK)
-        ids = encode(first)
+        return self._tokenize(first) + self._encode_pieces(["", *pieces])
+
+    def _encode_pieces(self, pieces: Sequence[str]) -> list[int]:
+        """Text that does not begin a sequence, split at its marks: odd pieces are marked."""
+        ids = []
         for index, piece in enumerate(pieces):
-            as_text = {"split_special_tokens": index % 2 == 0}
-            # Encoded after a newline, because SentencePiece starts a text with a space.
-            anchor, joint = encode("\n"), encode("\n" + piece, **as_text)
-            anchored = joint[: len(anchor)] == anchor
-            ids += joint[len(anchor) :] if anchored else encode(piece, **as_text)
+            if piece:
+                tokenize = partial(self._tokenize, split_special_tokens=index % 2 == 1)
+                # After a newline, because SentencePiece starts a text with a space.
+                ids += _after("\n", piece, tokenize) or tokenize(piece)
         return ids
+
+    def _tokenize(self, text: str, **options: bool) -> list[int]:
+        # The template has written BOS where one belongs, so the tokenizer adds none.
+        return self.tokenizer.encode(text, add_special_tokens=False, verbose=False, **options)
+
+
+def _after(context: str, text: str, encode: Callable[[str], list[int]]) -> list[int] | None:
+    """The ids that `text` has after `context`, or None if a token would span the two."""
+    before, joint = encode(context), encode(context + text)
+    return joint[len(before) :] if joint[: len(before)] == before else None

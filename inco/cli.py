@@ -12,15 +12,13 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from inco.config import CONF
 from inco.config.loading import explain, load, register_schemas
 from inco.errors import UserError
 from inco.process import ENVIRONMENT
-
-PACKAGE = Path(__file__).resolve().parent
-CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
 
 
 class JobFailed(Exception):
@@ -37,7 +35,8 @@ def run_job(composed: DictConfig) -> None:
     in_sweep = context.mode == RunMode.MULTIRUN
     if in_sweep:
         terminal.say(f"\nJob {context.job.num}: {' '.join(context.overrides.task)}", "bold cyan")
-    folder = JobFolder(Path(context.runtime.output_dir))
+    node = OmegaConf.select(composed, "runtime.node", throw_on_resolution_failure=False)
+    folder = JobFolder(Path(context.runtime.output_dir, f"node{node}" if node else ""))
     result: dict[str, Any] = {"status": "running", "config": {}, "stages": []}
     folder.write_result(result)  # what a job leaves when it is killed
     try:
@@ -65,6 +64,8 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that jobs clean up
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a model may write what the locale cannot print
+    if {"-h", "--help", "job", "--cfg=job"} & set(sys.argv):
+        sys.argv.append("--resolve")  # show a recipe's values, not how they are looked up
     register_schemas()
     try:
         run_job()

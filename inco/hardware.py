@@ -24,12 +24,22 @@ class Machine:
     fast_dtype: str
     backend: str
     ranks: int
+    """On each node."""
+    nodes: int
+    node: int
+    master: str | None
+    port: int
     zero: int
     tensor_parallel: int | None
     micro_tokens: int
     activation_checkpointing: bool
     checkpoint_steps: int
     isolate: bool
+
+    @property
+    def world(self) -> int:
+        """The ranks of all nodes."""
+        return self.ranks * self.nodes
 
     @property
     def training_device(self) -> str:
@@ -79,7 +89,11 @@ def detect(runtime: RuntimeConfig) -> Machine:
         fast_dtype="bfloat16" if fast_bfloat16 else "float32",
         backend="vllm" if has_vllm and runtime.backend != "torch" else "torch",
         ranks=ranks,
-        zero=runtime.zero or (3 if gpus and ranks > 1 else 1),
+        nodes=runtime.nodes,
+        node=runtime.node or 0,
+        master=runtime.master,
+        port=runtime.port,
+        zero=runtime.zero or (3 if gpus and ranks * runtime.nodes > 1 else 1),
         tensor_parallel=runtime.tensor_parallel,
         micro_tokens=runtime.micro_tokens or (4096 if gpus else 1024),
         activation_checkpointing=bool(gpus) if checkpointing is None else checkpointing,

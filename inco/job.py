@@ -1,12 +1,15 @@
 """One job: plan it, bring each stage into the store, and report."""
 
 from dataclasses import asdict
+from statistics import fmean
 
+from inco.config import recipes
 from inco.config.schema import Config
 from inco.hardware import detect
-from inco.pipeline import Stage, build_plan
+from inco.pipeline.build import build_plan
+from inco.pipeline.plan import Stage
 from inco.preflight import Preflight
-from inco.report import terminal
+from inco.report import setting, terminal
 from inco.report.answers import Answers
 from inco.report.data import Candidates
 from inco.report.folder import JobFolder
@@ -26,6 +29,7 @@ class Job:
         self._machine = detect(config.runtime)
         self._dtype = self._machine.fast_dtype if config.dtype == "auto" else config.dtype
         result["config"] = asdict(config) | {"dtype": self._dtype}
+        result["recipe"] = recipes.sources(config)
         self._store = Store(config.store)
         self._plan = build_plan(config, self._store, self._dtype)
         self._preflight = Preflight(self._plan)
@@ -33,16 +37,21 @@ class Job:
 
     def run(self) -> None:
         planned = [self._describe(stage) for stage in self._plan.stages]
+        terminal.show_setting(setting.describe(self._config, self._result["recipe"]))
         terminal.show_plan(planned, self._machine, self._dtype)
         if self._config.until == "plan":
             self._result |= {"status": "planned", "stages": planned}
             return
+        if self._machine.node:
+            self._join_training()
+            return
         config = self._config
         named = [config.model.name, config.external.name, config.reward.name]
-        self._folder.clear(inputs=[*named, getattr(config.dataset, "path", ".")])
+        self._folder.check_clearable(inputs=[*named, getattr(config.dataset, "path", None) or "."])
         self._store.create()
         with terminal.progress_of("fetching and checking models"):
             self._preflight.check_models(self._machine)
+        self._folder.clear()
         with tracking(self._config.wandb, self._result["config"], self._folder.path) as tracker:
             for stage, entry in zip(self._plan.stages, planned, strict=True):
                 seconds = self._run_stage(stage, tracker)
@@ -53,6 +62,14 @@ class Job:
             tracker.log_result(self._result)
         terminal.show_result(self._result, self._example)
         terminal.show_files(self._folder.path, self._folder.written)
+
+    def _join_training(self) -> None:
+        """All that a node other than the first does."""
+        for stage in self._plan.stages:
+            if stage.spec.distributed:
+                terminal.say(f"  Node {self._machine.node} joins when node 0 starts to train.")
+                Runner(self._machine, self._folder.log).join(stage.spec, stage.output)
+        self._result["status"] = "done"
 
     def _describe(self, stage: Stage) -> Row:
         return {
@@ -97,6 +114,8 @@ class Job:
             tracker.log_steps(history)
             first, last = history[0]["loss"], history[-1]["loss"]
             result["train"] = {"steps": len(history), "first_loss": first, "last_loss": last}
+            if "capped" in history[0]:
+                result["train"]["capped"] = fmean(step["capped"] for step in history)
             folder.link_model(stage.output.path / MODEL)
         elif plan.heldout and stage.output == plan.heldout.trained.scores:
             answers = Answers(plan.heldout)

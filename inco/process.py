@@ -43,6 +43,16 @@ def ranks_of(module: Sequence[str], ranks: int) -> Child:
     )
 
 
+def ranks_of_node(
+    module: Sequence[str], ranks: int, *, nodes: int, node: int, master: str, port: int
+) -> Child:
+    """The same on one of several nodes. The others wait for node 0, which may sample for days."""
+    place = [f"--nnodes={nodes}", f"--node-rank={node}", f"--nproc-per-node={ranks}"]
+    meeting = [f"--master-addr={master}", f"--master-port={port}"]
+    patience = f"--rdzv-conf=timeout={20 * 86400 if node else 900}"
+    return Child(["-m", "torch.distributed.run", *place, *meeting, patience, "-m", *module])
+
+
 def run_children(children: Sequence[Child], log: Path, poll: Callable[[], None]) -> int:
     """Run until all succeed or one fails, calling `poll` meanwhile. Returns the exit status."""
     lifeline, driver_end = os.pipe()

@@ -8,20 +8,24 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import distributions
 from pathlib import Path
 
 from inco.errors import UserError
 from inco.hardware import Machine
-from inco.process import Child, ranks_of, run_children
+from inco.process import Child, ranks_of, ranks_of_node, run_children
 from inco.stages.spec import RECORD, Spec
 from inco.store import Artifact, lease, publishing, write_json
 from inco.work import Event, Work, merge_shards
 from inco.worker import as_json, timed_run, write_task
 
-LIBRARIES = ("torch", "transformers", "trl", "deepspeed", "vllm")
+LIBRARIES = ("torch", "transformers", "trl", "peft", "deepspeed", "vllm")
+
+
+class _Done(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,18 @@ class Runner:
             shutil.rmtree(output.scratch, ignore_errors=True)
         return seconds
 
+    def join(self, spec: Spec, output: Artifact) -> None:
+        """Lend this node's ranks to a distributed stage that node 0 runs and publishes."""
+
+        def leave_if_done() -> None:
+            if output.done:  # by another job, so node 0 will not come
+                raise _Done
+
+        with suppress(_Done):
+            leave_if_done()
+            work = Work(out=output.scratch, scratch=output.scratch, machine=self.machine)
+            self._in_children(spec, work, leave_if_done)
+
     def _compute(self, spec: Spec, output: Artifact, report: Callable[[Event], None]) -> float:
         with publishing(output.path, output.scratch) as out:
             work = Work(out=out, scratch=output.scratch, machine=self.machine, report=report)
@@ -64,27 +80,40 @@ class Runner:
             write_json(out / RECORD, record)
         return seconds
 
-    def _in_children(self, spec: Spec, work: Work) -> float:
+    def _in_children(
+        self, spec: Spec, work: Work, watch: Callable[[], None] | None = None
+    ) -> float:
         with tempfile.TemporaryDirectory(prefix="inco-") as name, ExitStack() as stack:
             folder = Path(name)
             module = ["inco.worker", str(folder / "task.json")]
             children = self._ranks(module) if spec.distributed else self._replicas(spec, module)
-            count = self.machine.ranks if spec.distributed else len(children)
+            count = self.machine.world if spec.distributed else len(children)
             write_task(folder / "task.json", spec, replace(work, replicas=count))
             # Ranks move in step, so the first speaks for all.
             speakers = range(1 if spec.distributed else count)
             feeds = [stack.enter_context((folder / f"{i}.events").open("a+")) for i in speakers]
             relay = _Relay([feed.read for feed in feeds], work.report)
-            if status := run_children(children, self.log, relay.poll):
+            if status := run_children(children, self.log, watch or relay.poll):
                 raise self._failure(folder, status)
             return max(float(file.read_text()) for file in folder.glob("*.seconds"))
 
     def _ranks(self, module: list[str]) -> list[Child]:
-        child = ranks_of(module, self.machine.ranks)
-        env = {"DS_ACCELERATOR": self.machine.training_device}
-        if self.machine.ranks > 1 and "OMP_NUM_THREADS" not in os.environ:  # torchrun would set 1
+        machine = self.machine
+        child = ranks_of(module, machine.ranks)
+        if machine.nodes > 1:
+            assert machine.master
+            child = ranks_of_node(
+                module,
+                machine.ranks,
+                nodes=machine.nodes,
+                node=machine.node,
+                master=machine.master,
+                port=machine.port,
+            )
+        env = {"DS_ACCELERATOR": machine.training_device}
+        if machine.ranks > 1 and "OMP_NUM_THREADS" not in os.environ:  # torchrun would set 1
             cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-            env["OMP_NUM_THREADS"] = str(max(cores // self.machine.ranks, 1))
+            env["OMP_NUM_THREADS"] = str(max(cores // machine.ranks, 1))
         return [replace(child, env={**child.env, **env})]
 
     def _replicas(self, spec: Spec, module: list[str]) -> list[Child]:

@@ -92,12 +92,17 @@ def _write(table: pa.Table, folder: Path) -> None:
 
 
 def read_rows(
-    artifact: Artifact, columns: Sequence[str] | None = None, filters: Any = None
+    artifact: Artifact,
+    columns: Sequence[str] | None = None,
+    filters: Any = None,
+    *,
+    without: str | None = None,
 ) -> list[Row]:
     """A stage's table, or the rows that pass Parquet `filters`.
 
     Token ids come as NumPy arrays: as lists they take five times the memory.
     """
+    columns = columns or [name for name in columns_of(artifact) if name != without]
     table = pq.read_table(artifact.path / TABLE, columns=columns, filters=filters)
     values = [
         column.to_numpy(zero_copy_only=False) if name.endswith("_ids") else column.to_pylist()

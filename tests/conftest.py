@@ -1,17 +1,23 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import servers
 import tiny
 from hydra import compose, initialize_config_dir
 
-from inco.cli import CONF
+from inco.config import CONF
 from inco.config.loading import load, register_schemas
+from inco.job import Job
 from inco.process import ENVIRONMENT
+from inco.report.folder import JobFolder
+from inco.store import Artifact
+from inco.work import read_rows
 
 ROOT = Path(__file__).parent.parent
 os.environ.update(ENVIRONMENT)
@@ -46,7 +52,7 @@ def tiny_job(models, tmp_path_factory):
     """Overrides for a whole job on tiny models: 10 training prompts, and 4 held out."""
     prompts = tmp_path_factory.mktemp("data") / "prompts.jsonl"
     rows = [{"prompt": f"Tell me about {'the ' * (i % 5)}number {i}."} for i in range(20)]
-    prompts.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    write_jsonl(prompts, rows)
     return [
         "reward=classifier",
         *(f"{key}.name={folder}" for key, folder in models.items()),
@@ -58,6 +64,26 @@ def tiny_job(models, tmp_path_factory):
         "train.lr=1e-3",
         "runtime.device=cpu",
     ]
+
+
+@pytest.fixture(scope="session")
+def llama_server(tmp_path_factory):
+    """The address of a real llama-server with SmolLM2-135M. Its key is `servers.KEY`."""
+    program = shutil.which("llama-server")
+    require(program, "needs llama-server on PATH; conda-forge has it as llama.cpp")
+    with servers.llama(program, tmp_path_factory.mktemp("llama")) as url:
+        yield url
+
+
+@pytest.fixture
+def mock_server():
+    with servers.Mock() as server:
+        yield server
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
 
 
 def configure(*overrides):
@@ -108,6 +134,22 @@ class Launch:
     def table(self, name):
         return [json.loads(line) for line in (self.folder / name).read_text().splitlines()]
 
+    def stage_rows(self, name, which=0):
+        result = self.result
+        key = [stage["key"] for stage in result["stages"] if stage["name"] == name][which]
+        return read_rows(
+            Artifact(key=key, path=self.folder / result["config"]["store"] / name / key)
+        )
+
 
 def launch(folder, *arguments, status=0, env=()):
     return Launch.start(folder, *arguments, env=env).wait(status)
+
+
+def run_here(folder, *overrides):
+    """A job in this process, which saves its imports. Its errors are raised."""
+    config = configure(f"store={folder / 'store'}", "wandb.mode=disabled", *overrides)
+    place, result = JobFolder(folder), {"stages": []}
+    Job(config, place, result).run()
+    place.write_result(result)
+    return Launch(None, folder)

@@ -6,7 +6,7 @@ from transformers import AutoTokenizer
 
 from inco.chat import Chat, turn
 from inco.errors import UserError
-from inco.stages.responses import cross
+from inco.stages.openings import cross
 
 HI = [turn("user", "Hi")]
 

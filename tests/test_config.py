@@ -4,11 +4,19 @@ import pytest
 from conftest import configure, launch
 from hydra.errors import HydraException
 
-from inco.cli import CONF
+from inco.config import CONF
 from inco.config.loading import explain
 from inco.errors import UserError
 
 OWN = ["dataset=file", "dataset.path=p.jsonl", "reward=classifier", "reward.name=a/b"]
+NEEDS = {
+    "reward=classifier": OWN,
+    "reward=function": ["reward.name=a.py:b"],
+    "objective=function": ["objective.function=a.py:b"],
+    "external=api": ["external.name=a", "external.url=http://127.0.0.1/v1"],
+    "external=dataset": OWN,
+    "runtime=nodes": ["runtime.node=0", "runtime.master=127.0.0.1"],
+}
 
 
 def complaint(*overrides):
@@ -53,6 +61,20 @@ def complaint(*overrides):
         ("dataset.path=p.jsonl", "dataset.path needs dataset=file"),
         ("dataset=file dataset.path=p.jsonl", "Add reward=classifier reward.name=MODEL."),
         ("model=org/model", "model.name=org/model"),
+        ("dataset=org/data", "dataset=hub dataset.name=org/data"),
+        ("dataset=pairs", "Add dataset.path=FILE or dataset.name=HUB_ID."),
+        ("dataset=helpsteer2", "Or use reward=armorm"),
+        ("dataset=pairs dataset.path=p.jsonl eval=heldout", "Add reward=classifier"),
+        ("external=dataset", "dataset=checks has none"),
+        ("external=api external.name=a", "external.url is not set"),
+        ("external=api external.name=a external.url=localhost", "an address like http://"),
+        ("external=api external.body.top_k=0", "+external.body.top_k=VALUE"),
+        ("objective.gamma_beta_ratio=1", "needs objective=simpo"),
+        ("strategy.template=a.txt", "needs strategy=rewriting"),
+        ("strategy=hybrid train.mask_prefix=true", "would mask whole responses"),
+        ("train.lora_alpha=8", "Add train.lora_rank=16"),
+        ("runtime.nodes=2", "set runtime.node and runtime.master"),
+        ("runtime.node=1", "Nodes count from 0"),
     ],
 )
 def test_a_mistake_gets_one_message_with_the_key_and_the_fix(overrides, message):
@@ -65,7 +87,8 @@ def test_a_mistake_gets_one_message_with_the_key_and_the_fix(overrides, message)
 @pytest.mark.parametrize("file", sorted(CONF.glob("*/*.yaml")), ids=lambda file: file.stem)
 def test_every_choice_composes(file: Path):
     choice = f"{file.parent.name}={file.stem}"
-    needs = OWN if choice in OWN else []
+    own = file.parent.name == "dataset" and file.stem != "checks"
+    needs = OWN[1:] if own else NEEDS.get(choice, [])
 
     assert getattr(configure(*needs, choice), file.parent.name) is not None
 

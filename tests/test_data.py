@@ -7,10 +7,11 @@ from conftest import configure
 
 from inco.chat import turn
 from inco.data.checks import ChecksDataset
-from inco.data.files import MAX_LINE, FileDataset, read_conversations
+from inco.data.files import MAX_LINE, File
+from inco.data.table import TableDataset
 from inco.errors import UserError
-from inco.pipeline import build_plan
-from inco.store import Artifact, Store
+from inco.pipeline.build import build_plan
+from inco.store import Store
 
 TEXTS = ["NA", "007", "${oc.env:HOME}", "naïve 🙂", "two\nlines\u2028three"]
 CLEAN = "".join(json.dumps({"prompt": text}, ensure_ascii=False) + "\n" for text in TEXTS)
@@ -18,12 +19,13 @@ CLEAN = "".join(json.dumps({"prompt": text}, ensure_ascii=False) + "\n" for text
 
 def read(tmp_path, content, name="prompts.jsonl"):
     (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_conversations(tmp_path / name)
+    dataset = TableDataset(source=File(key="", path=tmp_path / name))
+    return [row["messages"] for row in dataset.load().train]
 
 
 def split(path, texts):
     path.write_text("".join(json.dumps({"prompt": text}) + "\n" for text in texts))
-    return FileDataset(file=Artifact(key="", path=path), heldout=200).load()
+    return TableDataset(source=File(key="", path=path), heldout=200).load()
 
 
 @pytest.mark.parametrize(
@@ -50,7 +52,7 @@ def test_messages_are_read_up_to_the_last_user_turn(tmp_path):
         {"system": "s", "prompt": "a"},
     ]
 
-    assert read(tmp_path, "\n".join(map(json.dumps, rows))) == [turns, turns, turns, turns[:2]]
+    assert [read(tmp_path, json.dumps(row)) for row in rows] == [[turns]] * 3 + [[turns[:2]]]
 
 
 @pytest.mark.parametrize(

@@ -17,9 +17,6 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from trl.data_utils import is_conversational
 from wandb_runs import runs_in
 
-from inco.store import Artifact
-from inco.work import read_rows
-
 STAGES = ["prompts", "draft", "sample", "score", "pair", "weigh", "train", "prompts"]
 STAGES += ["answer", "judge"] * 2
 
@@ -37,11 +34,6 @@ def base(tiny_job, store):
 @pytest.fixture(scope="module")
 def job(base, tmp_path_factory):
     return launch(tmp_path_factory.mktemp("job"), *base, "runtime.ranks=2", "runtime.zero=3")
-
-
-def stage_rows(store, job, name, which=0):
-    key = [stage["key"] for stage in job.result["stages"] if stage["name"] == name][which]
-    return read_rows(Artifact(key=key, path=store / name / key))
 
 
 def test_the_result_agrees_with_the_samples_and_pairs(job):
@@ -76,42 +68,42 @@ def test_trl_reads_the_pairs(job, tmp_path):
     assert is_conversational(pairs["train"][0])
 
 
-def test_the_sampled_ids_are_the_weighed_ids_with_one_bos_everywhere(job, store, models):
+def test_the_sampled_ids_are_the_weighed_ids_with_one_bos_everywhere(job, models):
     tokenizer, plain = (
         AutoTokenizer.from_pretrained(models["model"]),
         tiny.reference(models["model"]),
     )
-    prompts = stage_rows(store, job, "prompts") + stage_rows(store, job, "prompts", 1)
+    prompts = job.stage_rows("prompts") + job.stage_rows("prompts", 1)
     messages = {row["prompt_id"]: row["messages"] for row in prompts}
-    samples = stage_rows(store, job, "sample")
-    answers = stage_rows(store, job, "answer") + stage_rows(store, job, "answer", 1)
+    samples = job.stage_rows("sample")
+    answers = job.stage_rows("answer") + job.stage_rows("answer", 1)
 
-    for row in samples + stage_rows(store, job, "pair") + answers:
+    for row in samples + job.stage_rows("pair") + answers:
         turns = messages[row["prompt_id"]]
         expected = tokenizer.apply_chat_template(turns, add_generation_prompt=True)["input_ids"]
         assert row["prompt_ids"].tolist() == expected
         assert expected.count(tokenizer.bos_token_id) == 1
     sampled = {(row["prompt_id"], row["sample"]): row["response_ids"] for row in samples}
-    candidates = stage_rows(store, job, "pair")
-    for row in stage_rows(store, job, "weigh"):
+    candidates = job.stage_rows("pair")
+    for row in job.stage_rows("weigh"):
         candidate = candidates[row["candidate"]]
         ids = sampled[candidate["prompt_id"], candidate["sample"]].tolist()
         expected = tiny.plain_logp(plain, candidate["prompt_ids"].tolist(), ids).item()
         assert row["logp"] == pytest.approx(expected, abs=1e-4)
 
 
-def test_each_prefix_is_the_opening_of_its_own_draft(job, store, models):
+def test_each_prefix_is_the_opening_of_its_own_draft(job, models):
     author = AutoTokenizer.from_pretrained(models["external"])
-    drafts = {(r["prompt_id"], r["sample"]): r for r in stage_rows(store, job, "draft")}
+    drafts = {(r["prompt_id"], r["sample"]): r for r in job.stage_rows("draft")}
 
-    for row in stage_rows(store, job, "sample"):
+    for row in job.stage_rows("sample"):
         ids = drafts[row["prompt_id"], row["sample"]]["response_ids"][:4].tolist()
         text = author.decode(ids, skip_special_tokens=True)
         assert row["prefix"] == text.rstrip("\ufffd").lstrip().rstrip(" ")
         assert len(row["response_ids"]) == 24 or row["finish"] == "stop"
 
 
-def test_the_saved_model_is_whole_has_changed_and_gave_the_answers(job, store, models):
+def test_the_saved_model_is_whole_has_changed_and_gave_the_answers(job, models):
     trained, info = AutoModelForCausalLM.from_pretrained(
         job.folder / "model", output_loading_info=True
     )
@@ -120,7 +112,7 @@ def test_the_saved_model_is_whole_has_changed_and_gave_the_answers(job, store, m
     assert not any(info.values())
     assert trained.config.use_cache
     assert not any(torch.equal(start[name], w) for name, w in trained.state_dict().items())
-    for row in stage_rows(store, job, "answer", 1):
+    for row in job.stage_rows("answer", 1):
         prompt = torch.tensor([row["prompt_ids"].tolist()])
         output = trained.generate(prompt, do_sample=False, max_new_tokens=24, eos_token_id=[1, 4])
         assert output[0, prompt.shape[1] :].tolist() == row["response_ids"].tolist()
@@ -138,7 +130,7 @@ def test_two_ranks_leave_one_wandb_run_with_the_curve(job):
 def test_the_terminal_shows_the_plan_first_and_no_library_noise(job):
     headings = [line.split()[0] for line in job.output.splitlines() if line[:1].strip()]
 
-    assert headings == ["Plan", "Result", "Held-out", "A", "Files"]
+    assert headings == ["Setting", "Plan", "Result", "Held-out", "A", "Files"]
 
 
 def test_a_rerun_computes_nothing_and_imports_no_torch(job, base, tmp_path):
@@ -194,11 +186,11 @@ def test_a_plan_a_typo_or_a_job_that_reads_them_leaves_earlier_outputs(job, base
     assert (tmp_path / "model" / "config.json").is_file()
 
 
-def test_off_policy_responses_extend_the_drafts_that_gave_the_prefixes(job, base, store, tmp_path):
+def test_off_policy_responses_extend_the_drafts_that_gave_the_prefixes(job, base, tmp_path):
     off = launch(tmp_path, *base, "strategy=off_policy", "until=pairs", "weigh_prompts=3")
 
     assert off.computed == ["draft", "sample", "score", "pair", "weigh"]
-    short, long = stage_rows(store, off, "draft"), stage_rows(store, off, "draft", 1)
+    short, long = off.stage_rows("draft"), off.stage_rows("draft", 1)
     for first, second in zip(short, long, strict=True):
         assert second["response_ids"][:16].tolist() == first["response_ids"].tolist()
     assert max(len(row["response_ids"]) for row in long) == 24

@@ -10,7 +10,6 @@ from inco.models.attention import SERVED, is_fast
 from inco.models.likelihood import Group, token_logps, token_logps_and_collisions
 from inco.models.loading import load_language_model
 from inco.models.packing import Packed
-from inco.objectives import pair_losses
 
 
 @pytest.mark.parametrize(("token", "expected"), [(0, 0.6 / 0.52), (1, 0.4 / 0.52)])
@@ -26,18 +25,6 @@ def test_consistency_weight_is_a_geometric_mean():
     weight = consistency_weight(logps[[0, 1], [0, 1]], log_collision(logps))
 
     assert weight == pytest.approx(math.sqrt(0.6 / 0.52 * 0.25 / 0.625))
-
-
-def test_dpo_loss_by_hand():
-    inputs = {
-        "logps": torch.tensor([[-1.0, -5.0], [-2.0, -3.0]]),
-        "ref_logps": torch.tensor([[-2.0, -3.0], [-2.0, -3.0]]),
-        "undeclared": torch.zeros(2, 2),
-    }
-
-    losses = pair_losses("dpo", inputs, {"beta": 0.5})
-
-    assert losses.tolist() == pytest.approx([math.log(1 + math.exp(-1.5)), math.log(2)])
 
 
 def test_a_shared_beginning_stands_once():

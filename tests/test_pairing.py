@@ -16,9 +16,9 @@ def candidate(reward, text="", length=3, prompt=20):
     }
 
 
-def mark(candidates, truncation="room"):
+def mark(candidates, truncation="room", pairing="best_and_worst"):
     limits = {"max_length": 2048, "max_prompt_length": 1800, "truncation": truncation}
-    return PairSpec(prompts=None, sources=(), **limits).mark_pair(candidates)
+    return PairSpec(prompts=None, sources=(), pairing=pairing, **limits).mark_pair(candidates)
 
 
 def test_the_best_meets_the_worst_and_the_lowest_index_wins_a_tie():
@@ -40,6 +40,21 @@ def test_the_best_meets_the_worst_and_the_lowest_index_wins_a_tie():
 def test_a_prompt_without_a_preference_is_dropped_with_its_reason(rows, reason):
     assert mark(rows) == reason
     assert not any(row["role"] for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("external", "reason", "roles"),
+    [
+        (0.3, None, ["", "rejected", "chosen"]),  # although an on-policy sample is better
+        (0.1, "tie", ["", "", ""]),
+        (0.0, "external_lower", ["", "", ""]),
+    ],
+)
+def test_the_constrained_rule_forces_the_external_response_to_win(external, reason, roles):
+    rows = [candidate(0.9, "a"), candidate(0.1, "b"), candidate(external, "c")]
+
+    assert mark(rows, pairing="external_and_worst") == reason
+    assert [row["role"] for row in rows] == roles
 
 
 def test_responses_that_differ_only_past_the_cut_make_no_pair():

@@ -14,7 +14,7 @@ from inco import hardware
 from inco.config.schema import RuntimeConfig
 from inco.errors import UserError
 from inco.hardware import detect
-from inco.pipeline import build_plan
+from inco.pipeline.build import build_plan
 from inco.runner import Runner
 from inco.store import Store
 from inco.work import TABLE

@@ -7,7 +7,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from inco.chat import turn
-from inco.config.schema import ModelConfig
+from inco.config.models import ModelConfig
 from inco.errors import UserError
 from inco.models.location import resolve
 from inco.rewards.checks import Checks

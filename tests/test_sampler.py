@@ -8,7 +8,8 @@ from scipy.stats import chisquare
 from transformers import AutoTokenizer, TemperatureLogitsWarper, TopPLogitsWarper
 
 from inco.chat import Chat, turn
-from inco.config.schema import ModelConfig, RuntimeConfig
+from inco.config.models import ModelConfig
+from inco.config.schema import RuntimeConfig
 from inco.errors import UserError
 from inco.generation import sampler
 from inco.generation.backends import load_generator

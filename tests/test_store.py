@@ -11,7 +11,7 @@ from conftest import configure
 from inco.config.schema import RuntimeConfig
 from inco.errors import UserError
 from inco.hardware import detect
-from inco.pipeline import build_plan
+from inco.pipeline.build import build_plan
 from inco.runner import Runner
 from inco.stages.spec import Spec
 from inco.store import Store, publishing
@@ -83,7 +83,7 @@ def test_files_enter_keys_by_content_and_not_by_path(tmp_path, tiny_job, models)
     (external / "chat_template.jinja").write_text("{{ messages[0].content }}")
     assert changed(tmp_path, tiny_job, moved) == ["draft", *FROM_SAMPLE]
 
-    prompts.write_text('{"prompt": "Hi"}\n')
+    prompts.write_text(prompts.read_text().replace("number", "figure"))
     assert len(changed(tmp_path, tiny_job, moved)) == 12
 
 

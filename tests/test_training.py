@@ -1,150 +1,20 @@
-"""The trainer against TRL's own, and DeepSpeed runs against the trainer on its own."""
+"""The schedule, and DeepSpeed runs against the trainer on its own."""
 
 import math
 import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import tiny
 import torch
-from datasets import Dataset
+from bench import RECIPE, Bench, as_pairs, assert_same_update, curve, random_rows, train_alone
 from safetensors.torch import load_file
-from transformers import TrainerCallback
-from trl import DPOConfig, DPOTrainer
 
-from inco.config.schema import RuntimeConfig
 from inco.errors import UserError
-from inco.hardware import detect
-from inco.models.loading import load_language_model, load_tokenizer
-from inco.runner import Runner
-from inco.stages.spec import read_summary
-from inco.stages.train import TrainSpec
-from inco.stages.weigh import WeighSpec
-from inco.store import Artifact, Store
-from inco.training.steps import Pair, Recipe, Schedule
-from inco.training.trainer import PairTrainer, response_logps, trainer_arguments
-from inco.work import write_rows
-
-RECIPE = Recipe(
-    objective="dpo",
-    settings={"beta": 0.1},
-    lr=1e-3,
-    epochs=2,
-    batch_size=8,
-    warmup=0.1,
-    max_grad_norm=1.0,
-    seed=0,
-)
-
-
-def random_rows(count, seed=0):
-    """(prompt, chosen, rejected), each response ending in id 1, which is also TRL's padding."""
-    rng = random.Random(seed)
-
-    def tokens(low, high):
-        return rng.choices(range(5, 400), k=rng.randint(low, high))
-
-    return [(tokens(5, 9), [*tokens(1, 12), 1], [*tokens(1, 12), 1]) for _ in range(count)]
-
-
-def as_pairs(rows, plain):
-    with torch.no_grad():
-        return [
-            Pair(
-                prompt=np.array(prompt),
-                responses=[np.array(ids) for ids in responses],
-                ref_logps=[tiny.plain_logp(plain, prompt, ids).item() for ids in responses],
-                masked=[0, 0],
-            )
-            for prompt, *responses in rows
-        ]
-
-
-class Gradients(TrainerCallback):
-    def __init__(self):
-        self.steps = []
-
-    def on_pre_optimizer_step(self, args, state, control, model, **_):
-        self.steps.append(torch.cat([p.grad.flatten() for p in model.parameters()]))
-
-
-def run(trainer):
-    gradients = Gradients()
-    trainer.add_callback(gradients)
-    trainer.train()
-    history = [entry for entry in trainer.state.log_history if "loss" in entry]
-    return history, gradients.steps, trainer.model.state_dict()
-
-
-def train_alone(folder, pairs, recipe, scratch, micro_tokens=4096):
-    """inco's trainer in this process, with no DeepSpeed."""
-    schedule = Schedule(pairs, recipe, ranks=1, micro_tokens=micro_tokens)
-    options = {"use_cpu": True, "bf16": False, "gradient_checkpointing": False}
-    args, model = trainer_arguments(schedule, scratch, **options), tiny.model(folder)
-    network = load_language_model(model, "float32")
-    return run(PairTrainer(network, load_tokenizer(model), schedule, args))
-
-
-def curve(history, key):
-    return [entry[key] for entry in history]
-
-
-def assert_same_update(weights, expected, start):
-    """Adam magnifies rounding where a gradient is near 0, so whole updates are compared."""
-    ours, theirs = (
-        torch.cat([(state[name] - start[name]).flatten() for name in start])
-        for state in (weights, expected)
-    )
-    assert theirs.norm() > 0
-    assert (ours - theirs).norm() < 1e-3 * theirs.norm()
-
-
-@pytest.mark.parametrize("kind", ["llama", "gemma2", "gpt2"])
-def test_loss_and_gradients_equal_those_of_trls_trainer(tmp_path, kind):
-    folder = tiny.save_language_model(tmp_path / "model", kind=kind)
-    pairs = as_pairs(random_rows(11), tiny.reference(folder))  # 4, 4 and a short batch of 3
-    recipe = replace(RECIPE, epochs=1, batch_size=4, warmup=0, max_grad_norm=0)
-    steps = Schedule(pairs, recipe, ranks=1, micro_tokens=4096).steps
-
-    class Stock(DPOTrainer):  # unchanged, but given the same tokens in the same order
-        def _prepare_dataset(self, dataset, *_):
-            return dataset
-
-        def _get_train_sampler(self, *_):
-            return range(len(pairs))
-
-    rows = [
-        {"prompt_ids": p.prompt, "chosen_ids": p.responses[0], "rejected_ids": p.responses[1]}
-        for step in steps
-        for p in step
-    ]
-    args = DPOConfig(
-        tmp_path / "stock",
-        use_cpu=True,
-        bf16=False,
-        beta=0.1,
-        learning_rate=1e-3,
-        lr_scheduler_type="cosine",
-        max_grad_norm=0,
-        num_train_epochs=1,
-        per_device_train_batch_size=4,
-        logging_steps=1,
-        save_strategy="no",
-        report_to="none",
-    )
-    stock = Stock(
-        tiny.reference(folder), tiny.reference(folder), args, None, Dataset.from_list(rows)
-    )
-    expected, expected_gradients, _ = run(stock)
-
-    history, gradients, _ = train_alone(folder, pairs, recipe, tmp_path, micro_tokens=50)
-
-    assert len(set(curve(expected, "loss"))) == 3
-    assert curve(history, "loss") == pytest.approx(curve(expected, "loss"), abs=1e-5)
-    for ours, theirs in zip(gradients, expected_gradients, strict=True):
-        assert (ours - theirs).norm() < 1e-4 * theirs.norm()
+from inco.models.loading import load_language_model
+from inco.training.measures import measure
+from inco.training.steps import MicroBatch, Pair, Schedule
 
 
 def test_a_masked_prefix_is_left_out_of_the_sum(models):
@@ -153,10 +23,13 @@ def test_a_masked_prefix_is_left_out_of_the_sum(models):
     [pair] = as_pairs([(prompt, chosen, rejected)], plain)
     network = load_language_model(tiny.model(models["model"]), "float32")
 
-    logps = response_logps(network, [replace(pair, masked=[2, 0])])
+    masked = [replace(pair, masked=[2, 0])]
+
+    measured = measure(network, MicroBatch(masked, masked), frozenset())
 
     expected = [tiny.plain_logp(plain, prompt + chosen[:2], chosen[2:]).item(), pair.ref_logps[1]]
-    assert logps[0].tolist() == pytest.approx(expected, abs=1e-5)
+    assert measured["lengths"].tolist() == [[2, 3]]
+    assert measured["logps"][0].tolist() == pytest.approx(expected, abs=1e-5)
 
 
 def test_every_rank_makes_as_many_passes_and_every_pair_is_seen_once_an_epoch():
@@ -182,48 +55,8 @@ def test_every_rank_makes_as_many_passes_and_every_pair_is_seen_once_an_epoch():
             assert sorted(p.prompt for m in micros for p in m.pairs) == sorted(
                 p.prompt for p in step
             )
-            assert {micro.step_pairs for micro in micros} == {len(step)}
+            assert {len(micro.step) for micro in micros} == {len(step)}
             assert all(len(m.pairs) < 2 or sum(map(len, m.pairs)) <= budget for m in micros)
-
-
-class Bench:
-    """The weigh and train stages on given token ids, run as a job runs them."""
-
-    def __init__(self, root, folder, rows, recipe=RECIPE, dtype="float32"):
-        self.root, self.notes = root, []
-        candidates = [
-            {
-                "candidate": 2 * index + (role == "rejected"),
-                "prompt_id": f"{index:03d}",
-                "role": role,
-                "prompt_ids": prompt,
-                "response_ids": ids,
-                "prefix_tokens": 1,
-            }
-            for index, (prompt, *responses) in enumerate(rows)
-            for role, ids in zip(("chosen", "rejected"), responses, strict=True)
-        ]
-        table = Artifact(key="given", path=root / "given")
-        table.path.mkdir(parents=True)
-        write_rows(table.path, candidates)
-        common = {"model": tiny.model(folder), "dtype": dtype, "candidates": table}
-        weights = self.ensure("weigh", WeighSpec(prompts=table, surveyed_prompts=1, **common))
-        self.spec = TrainSpec(weights=weights, recipe=recipe, mask_prefix=False, **common)
-
-    def ensure(self, name, spec, on_step=lambda step: None, **runtime):
-        def report(event):
-            self.notes += [event.note] if event.note else []
-            if event.metrics:
-                on_step(event.metrics["step"])
-
-        output = Store(self.root).locate(name, spec)
-        machine = detect(RuntimeConfig(device="cpu", **runtime))
-        Runner(machine, self.root / "log").ensure(spec, output, report)
-        return output
-
-    def train(self, name="train", **options):
-        output = self.ensure(name, self.spec, **options)
-        return read_summary(output)["history"], load_file(output.path / "model/model.safetensors")
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
 defaults:
   - /dpo_objective_schema
 
-beta: 0.1
+name: dpo

@@ -12,6 +12,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException, ValidationError
 
 from inco.config import schema
+from inco.config.combinations import check_combinations
+from inco.config.recipes import register_resolver
 from inco.config.schema import Config
 from inco.config.values import check_values
 from inco.errors import UserError, suggestion
@@ -27,6 +29,7 @@ TYPE_NAMES = {"Integer": "a whole number", "Float": "a number", "bool": "true or
 
 
 def register_schemas() -> None:
+    register_resolver()
     store = ConfigStore.instance()
     store.store(name="job_schema", node=Config, package="_global_")
     for group, choices in schema.SCHEMAS.items():
@@ -45,7 +48,7 @@ def load(composed: DictConfig, overrides: Sequence[str]) -> Config:
         raise UserError(_explain_value(error)) from error
     assert isinstance(config, Config)
     check_values(config)
-    _check_combinations(config)
+    check_combinations(config)
     return config
 
 
@@ -55,8 +58,12 @@ def explain(error: HydraException | OmegaConfBaseException) -> str:
         group, _, name = error.missing_cfg_file.partition("/")
         if "/" not in name:
             return f"{group}={name} does not exist. {suggestion(name, error.options or [])}"
-        key = "dataset=file dataset.path" if group == "dataset" else f"{group}.name"
-        return f"{group}={name} does not exist. For a Hub id or a path, use {key}={name}."
+        if group == "dataset":
+            return (
+                f"dataset={name} does not exist. Use dataset=file dataset.path={name} for a file, "
+                f"or dataset=hub dataset.name={name} for a Hub id."
+            )
+        return f"{group}={name} does not exist. For a Hub id or a path, use {group}.name={name}."
     if isinstance(error, OverrideParseException):
         return (
             f"Cannot read the argument {error.override!r}. Write KEY=VALUE, and quote a value that "
@@ -73,6 +80,8 @@ def _explain_value(error: OmegaConfBaseException) -> str:
     if isinstance(error, MissingMandatoryValue):
         return f"{key} is not set. Add {key}=VALUE to the command."
     if isinstance(error, KeyError | AttributeError):
+        if re.match(r"objective\.settings\.|\w+\.body\.", key):
+            return f"{key} is a key of your own, so write it with a plus: +{key}=VALUE."
         return _unknown_key(key)
     wanted = re.search(r"converted to (\w+)|valid (bool)", reason)
     if isinstance(error, ValidationError) and wanted:
@@ -115,37 +124,5 @@ def _refuse_unknown_keys(node: DictConfig, path: str = "") -> None:
     for name, value in node.items_ex(resolve=False):
         if name not in known:
             raise UserError(_unknown_key(f"{path}{name!s}"))
-        if isinstance(value, DictConfig):
+        if isinstance(value, DictConfig) and dataclasses.is_dataclass(OmegaConf.get_type(value)):
             _refuse_unknown_keys(value, f"{path}{name!s}.")
-
-
-def _check_combinations(config: Config) -> None:
-    train, strategy = config.train, config.strategy.name
-    own_prompts = not isinstance(config.dataset, schema.ChecksDatasetConfig)
-    if own_prompts and isinstance(config.reward, schema.ChecksRewardConfig):
-        raise UserError(
-            "reward=checks scores the rules of dataset=checks, and your prompts have none. "
-            "Add reward=classifier reward.name=MODEL."
-        )
-    if strategy == "continuation" and config.prefix >= config.max_new_tokens:
-        raise UserError(
-            f"prefix={config.prefix} leaves the policy nothing to write within max_new_tokens="
-            f"{config.max_new_tokens}. Lower prefix, raise max_new_tokens or use "
-            "strategy=off_policy."
-        )
-    if strategy == "on_policy" or (strategy == "continuation" and config.prefix == 0):
-        if config.temp == 0:
-            raise UserError("temp=0 makes all samples of a prompt equal. Set temp above 0.")
-    elif config.external.temp == 0 and (strategy == "off_policy" or config.temp == 0):
-        raise UserError(
-            "external.temp=0 makes all samples of a prompt equal. Set external.temp above 0."
-        )
-    if train.max_prompt_length >= train.max_length:
-        raise UserError(
-            f"train.max_prompt_length={train.max_prompt_length} leaves no room for a response "
-            f"within train.max_length={train.max_length}. Lower the first or raise the second."
-        )
-    if train.mask_prefix and strategy == "off_policy":
-        raise UserError(
-            "train.mask_prefix=true would mask every token of strategy=off_policy. Remove it."
-        )

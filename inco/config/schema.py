@@ -1,63 +1,12 @@
-"""Every config key, with its type and meaning. The groups in conf/ fill in the rest."""
+"""The config's top level, and the type of each group's choices. conf/ fills in the values."""
 
 from dataclasses import dataclass, field
 
 from omegaconf import MISSING
 
+from inco.config import datasets, evals, models, objectives
 from inco.config.values import POSITIVE, SHARE, TEXT, at_least, between, one_of, setting
 from inco.strategies import STRATEGIES
-
-
-@dataclass(kw_only=True)
-class ModelConfig:
-    name: str = setting(TEXT)
-    """A Hub id or a folder."""
-    revision: str | None = None
-    """A Hub branch, tag or commit. By default, the main branch as it was first downloaded."""
-
-
-@dataclass(kw_only=True)
-class ExternalConfig(ModelConfig):
-    temp: float = setting(at_least(0), 0.8)
-    """Apart from the policy's, so that a sweep of `temp` reuses the drafts."""
-    top_p: float = setting(SHARE, 0.95)
-
-
-@dataclass(kw_only=True)
-class DatasetConfig:
-    limit: int | None = setting(at_least(1), None)
-    """Training prompts to use, from the start; by default all."""
-
-
-@dataclass(kw_only=True)
-class ChecksDatasetConfig(DatasetConfig):
-    """Bundled questions, each with rules that a program can check."""
-
-
-@dataclass(kw_only=True)
-class FileDatasetConfig(DatasetConfig):
-    path: str = setting(TEXT)
-    heldout: int = setting(at_least(1), 200)
-    """Prompts set aside for `eval=heldout`, but never more than a fifth of the file."""
-
-
-@dataclass(kw_only=True)
-class RewardConfig(ModelConfig):
-    dtype: str = setting(one_of("float32", "bfloat16"), "float32")
-
-
-@dataclass(kw_only=True)
-class ChecksRewardConfig(RewardConfig):
-    """The share of a prompt's rules that are met; `name` is the model that rates relevance."""
-
-    relevance: float = setting(between(0, 1), 0.1)
-    """The part of the reward that goes to relevance."""
-
-
-@dataclass(kw_only=True)
-class ClassifierRewardConfig(RewardConfig):
-    label: str | None = None
-    """The class that means "good", for a classifier with several."""
 
 
 @dataclass(kw_only=True)
@@ -66,38 +15,16 @@ class StrategyConfig:
 
 
 @dataclass(kw_only=True)
-class ObjectiveConfig:
-    name: str = setting(one_of("none"), "none")
-
-
-@dataclass(kw_only=True)
-class DPOConfig(ObjectiveConfig):
-    name: str = setting(one_of("dpo"), "dpo")
-    beta: float = setting(POSITIVE)
-
-
-@dataclass(kw_only=True)
-class EvalConfig:
-    name: str = setting(one_of("none"), "none")
-
-
-@dataclass(kw_only=True)
-class HeldoutConfig(EvalConfig):
-    name: str = setting(one_of("heldout"), "heldout")
-    limit: int | None = setting(at_least(1), None)
-    """Held-out prompts to answer, from the start; by default all."""
-    temp: float = setting(at_least(0), 0.0)
-    """0 is greedy."""
-    top_p: float = setting(SHARE, 1.0)
-    max_new_tokens: int | None = setting(at_least(1), None)
-    """By default the top-level `max_new_tokens`."""
+class RewritingConfig(StrategyConfig):
+    template: str | None = setting(TEXT, None)
+    """A text file; by default conf/strategy/rewriting.txt."""
 
 
 @dataclass(kw_only=True)
 class TrainConfig:
-    """Appendix A's schedule and lengths, at a rate that suits a small model and few pairs."""
+    """Appendix A's schedule and lengths. `setting=paper` brings its epochs and batch too."""
 
-    lr: float = setting(POSITIVE, 2e-5)
+    lr: float = setting(POSITIVE, "${recipe:lr}")
     epochs: int = setting(at_least(1), 2)
     batch_size: int = setting(at_least(1), 4)
     """Pairs per optimizer step over all ranks."""
@@ -110,6 +37,10 @@ class TrainConfig:
     truncation: str = setting(one_of("room", "simpo"), "room")
     mask_prefix: bool = False
     """Leave the external model's tokens out of the loss."""
+    lora_rank: int = setting(at_least(0), 0)
+    """Train adapters of this rank on every linear layer, and merge them; 0 trains all weights."""
+    lora_alpha: float | None = setting(POSITIVE, None)
+    """By default twice the rank."""
 
 
 @dataclass(kw_only=True)
@@ -119,7 +50,13 @@ class RuntimeConfig:
     device: str = setting(one_of("auto", "cuda", "mps", "cpu"), "auto")
     backend: str = setting(one_of("auto", "vllm", "torch"), "auto")
     ranks: int | None = setting(at_least(1), None)
-    """Training processes; by default one per GPU."""
+    """Training processes per node; by default one per GPU."""
+    nodes: int = setting(at_least(1), 1)
+    node: int | None = setting(at_least(0), None)
+    """This node's number. Node 0 runs the job, and the others join its training."""
+    master: str | None = None
+    """Node 0's address."""
+    port: int = setting(between(1, 65535), 29500)
     zero: int | None = setting(one_of(1, 2, 3), None)
     """The ZeRO stage; by default 3 on several GPUs, otherwise 1."""
     tensor_parallel: int | None = setting(at_least(1), None)
@@ -142,13 +79,13 @@ class WandbConfig:
 
 @dataclass(kw_only=True)
 class Config:
-    model: ModelConfig = MISSING
-    external: ExternalConfig = MISSING
-    dataset: DatasetConfig = MISSING
-    reward: RewardConfig = MISSING
+    model: models.PolicyConfig = MISSING
+    external: models.ExternalConfig = MISSING
+    dataset: datasets.DatasetConfig = MISSING
+    reward: models.RewardConfig = MISSING
     strategy: StrategyConfig = MISSING
-    objective: ObjectiveConfig = MISSING
-    eval: EvalConfig = MISSING
+    objective: objectives.ObjectiveConfig = MISSING
+    eval: evals.EvalConfig = MISSING
 
     prefix: int = setting(at_least(0))
     """k: the tokens that the external model writes, counted by its tokenizer."""
@@ -163,6 +100,8 @@ class Config:
     dtype: str = setting(one_of("auto", "float32", "bfloat16"))
     until: str = setting(one_of("eval", "train", "pairs", "plan"))
     store: str = setting(TEXT)
+    setting: str = MISSING
+    """The file of conf/setting/ that was chosen, and the name of its rows in conf/recipes.yaml."""
 
     train: TrainConfig = field(default_factory=TrainConfig)
     runtime: RuntimeConfig = field(default_factory=RuntimeConfig)
@@ -171,8 +110,27 @@ class Config:
 
 # A file in conf/ names its type in its defaults list, as /NAME_GROUP_schema.
 SCHEMAS: dict[str, dict[str, type]] = {
-    "dataset": {"checks": ChecksDatasetConfig, "file": FileDatasetConfig},
-    "reward": {"checks": ChecksRewardConfig, "classifier": ClassifierRewardConfig},
-    "objective": {"dpo": DPOConfig},
-    "eval": {"heldout": HeldoutConfig},
+    "external": {"api": models.ApiExternalConfig, "dataset": models.DatasetExternalConfig},
+    "dataset": {
+        "checks": datasets.ChecksDatasetConfig,
+        "file": datasets.FileDatasetConfig,
+        "hub": datasets.HubDatasetConfig,
+        "pairs": datasets.PairsDatasetConfig,
+    },
+    "reward": {
+        "checks": models.ChecksRewardConfig,
+        "classifier": models.ClassifierRewardConfig,
+        "armorm": models.ArmoRMRewardConfig,
+        "function": models.FunctionRewardConfig,
+    },
+    "strategy": {"rewriting": RewritingConfig},
+    "objective": {
+        "dpo": objectives.BetaConfig,
+        "simpo": objectives.SimPOConfig,
+        "ipo": objectives.IPOConfig,
+        "cpo": objectives.AlphaConfig,
+        "kto": objectives.KTOConfig,
+        "function": objectives.FunctionObjectiveConfig,
+    },
+    "eval": {"heldout": evals.HeldoutConfig},
 }

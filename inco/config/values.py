@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -31,6 +32,10 @@ def one_of(*choices: object) -> Allowed:
 POSITIVE = Allowed(lambda value: 0 < value < math.inf, "a number above 0")
 SHARE = Allowed(lambda value: 0 < value <= 1, "a number above 0 and at most 1")
 TEXT = Allowed(lambda value: bool(value.strip()), "a name that is not empty")
+URL = Allowed(
+    lambda value: bool(re.fullmatch(r"https?://[^\s@?#/]+(/[^\s?#]*)?", value)),
+    "an address like http://localhost:8000/v1, with no password or query",
+)
 
 
 def setting(allowed: Allowed, default: Any = MISSING) -> Any:

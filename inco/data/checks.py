@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
 from inco.chat import turn
 from inco.data.prompts import Split, prompt_row
@@ -18,12 +18,15 @@ class ChecksDataset:
     kind: Literal["checks"] = "checks"
     version: int = 1  # raise when a topic, a question or a rule's instruction changes
 
+    remote: ClassVar[bool] = False
+
     def load(self) -> Split:
         """No topic of a held-out prompt is in a training prompt."""
         lines = Path(__file__).with_name("topics.txt").read_text(encoding="utf-8").splitlines()
         topics = [line for line in lines if not line.startswith("#")]
         heldout, train = topics[:HELDOUT_TOPICS], topics[HELDOUT_TOPICS:]
-        return Split(train=_prompts(train, rounds=len(COMBINATIONS)), heldout=_prompts(heldout, 1))
+        aside = _prompts(heldout, rounds=1)
+        return Split(train=_prompts(train, rounds=len(COMBINATIONS)), heldout=aside, aside=aside)
 
 
 def _prompts(topics: list[str], rounds: int) -> list[Row]:

@@ -16,6 +16,6 @@ def load_generator(
     if machine.backend == "vllm":
         from inco.generation.vllm import VllmGenerator
 
-        return VllmGenerator(model.folder(), dtype=dtype, max_length=max_length, gpus=gpus)
+        return VllmGenerator(model, dtype=dtype, max_length=max_length, gpus=gpus)
     network = load_language_model(model, dtype).to(machine.device)
     return Sampler(network) if is_fast(network) else PlainSampler(network)

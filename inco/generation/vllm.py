@@ -2,20 +2,21 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from vllm import LLM, SamplingParams, TokensPrompt
 
 from inco.generation.protocol import Request, Sampling
+from inco.models.location import Model
 from inco.work import Advance
 
 
 class VllmGenerator:
-    def __init__(self, folder: Path, *, dtype: str, max_length: int, gpus: int) -> None:
+    def __init__(self, model: Model, *, dtype: str, max_length: int, gpus: int) -> None:
         os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
         os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")  # this process has threads
         self._engine = LLM(
-            model=str(folder),
+            model=str(model.folder()),
+            trust_remote_code=model.quirks.remote_code,
             dtype=dtype,
             max_model_len=max_length,
             tensor_parallel_size=gpus,

@@ -22,9 +22,13 @@ class Group:
 
     prompt: Tokens
     responses: Sequence[Tokens]
+    score_prompt: bool = False
+    """Whether the prompt is scored too, after the responses, as a response to its first token."""
 
-    def __len__(self) -> int:
-        return len(self.prompt) + sum(map(len, self.responses))
+    def rows(self) -> list[tuple[Tokens, Tokens]]:
+        """What is given and what is scored."""
+        own = [(self.prompt[:1], self.prompt[1:])] if self.score_prompt else []
+        return [*((self.prompt, response) for response in self.responses), *own]
 
 
 def token_logps(network: Any, groups: Sequence[Group]) -> Sequence[Tensor]:
@@ -36,7 +40,7 @@ def token_logps_and_collisions(network: Any, groups: Sequence[Group]) -> Sequenc
     """For each response, (T, 2): `token_logps`, and log sum_v pi(v | x, y_<t)^2."""
 
     def both(logps: Tensor, targets: Tensor) -> Tensor:
-        return torch.stack([_chosen_logps(logps, targets), log_collision(logps)], dim=-1)
+        return torch.stack([_chosen_logps(logps, targets), log_collision(logps.detach())], dim=-1)
 
     return _per_token(network, groups, both)
 
@@ -48,7 +52,7 @@ def _chosen_logps(logps: Tensor, targets: Tensor) -> Tensor:
 def _per_token(
     network: Any, groups: Sequence[Group], measure: Callable[[Tensor, Tensor], Tensor]
 ) -> Sequence[Tensor]:
-    responses = [response for group in groups for response in group.responses]
+    responses = [scored for group in groups for _, scored in group.rows()]
     logits = (_packed_logits if is_fast(network) else _padded_logits)(network, groups)
     targets = torch.tensor([token for ids in responses for token in ids], device=logits.device)
 
@@ -64,14 +68,20 @@ def _per_token(
 
 def _sequences(group: Group) -> list[list[int]]:
     """What the model reads. A response's last token predicts nothing, so it is left out."""
-    return [[*group.prompt, *response[:-1]] for response in group.responses]
+    return [[*given, *scored[:-1]] for given, scored in group.rows()]
+
+
+def _starts(groups: Sequence[Group]) -> list[int]:
+    """Where in each sequence the first scored token is predicted."""
+    return [len(given) - 1 for group in groups for given, _ in group.rows()]
 
 
 def _packed_logits(network: Any, groups: Sequence[Group]) -> Tensor:
     """Logits (T, V) for the response tokens, with each prompt computed once."""
     packed = Packed([_sequences(group) for group in groups], network.device)
-    starts = [len(group.prompt) - 1 for group in groups for _ in group.responses]
-    keep = [i for path, start in zip(packed.paths, starts, strict=True) for i in path[start:]]
+    keep = [
+        i for path, start in zip(packed.paths, _starts(groups), strict=True) for i in path[start:]
+    ]
     indices = torch.tensor(keep, device=network.device)
     return network(**packed.inputs(), logits_to_keep=indices).logits.squeeze(0)
 
@@ -82,7 +92,7 @@ def _padded_logits(network: Any, groups: Sequence[Group]) -> Tensor:
     input_ids = pad_sequence(rows, batch_first=True)
     columns = torch.arange(input_ids.shape[1])
     real = columns < torch.tensor([len(row) for row in rows])[:, None]
-    starts = torch.tensor([len(group.prompt) - 1 for group in groups for _ in group.responses])
+    starts = torch.tensor(_starts(groups))
     logits = network(
         input_ids=input_ids.to(network.device),
         attention_mask=real.long().to(network.device),

@@ -5,27 +5,43 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from inco.chat import Chat
+from inco.chat import Chat, turn
 from inco.errors import UserError
 from inco.models import attention
 from inco.models.location import Model, read_settings
 
 GENERATION = "generation_config.json"
 UNLIMITED = 2**31
+EMPTY_SYSTEM = (
+    "{% if messages[0]['role'] != 'system' %}"
+    "{% set messages = [{'role': 'system', 'content': ''}] + messages %}{% endif %}"
+)
 
 
 def load_config(model: Model) -> Any:
-    return AutoConfig.from_pretrained(model.folder(), trust_remote_code=False)
+    return _load(AutoConfig, model)
 
 
 def load_tokenizer(model: Model) -> Any:
-    return AutoTokenizer.from_pretrained(model.folder(), trust_remote_code=False)
+    """The model's quirks become part of its template, so that a saved model keeps them."""
+    tokenizer, quirks = _load(AutoTokenizer, model), model.quirks
+    if not tokenizer.chat_template or not (quirks.bos or quirks.empty_system):
+        return tokenizer
+    chat, template = Chat(tokenizer), tokenizer.get_chat_template()
+    if quirks.empty_system and chat.takes_system_turn and EMPTY_SYSTEM not in template:
+        template = EMPTY_SYSTEM + template
+    if quirks.bos and tokenizer.bos_token_id not in chat.prompt_ids([turn("user", "Hi")]):
+        template = "{{ bos_token or '' }}" + template
+    tokenizer.chat_template = template
+    return tokenizer
 
 
 def load_chat(model: Model) -> Chat:
     declared = read_settings(model.folder() / GENERATION).get("eos_token_id")
     stop_ids = [declared] if isinstance(declared, int) else declared or []
-    return Chat(load_tokenizer(model), stop_ids)
+    tokenizer = load_tokenizer(model)
+    named = map(tokenizer.get_added_vocab().get, model.quirks.stop_tokens)
+    return Chat(tokenizer, [*stop_ids, *(index for index in named if index is not None)])
 
 
 def context_length(model: Model) -> int:
@@ -35,24 +51,22 @@ def context_length(model: Model) -> int:
 
 def load_language_model(model: Model, dtype: str) -> Any:
     """With inco's attention where the architecture allows it, else as transformers has it."""
-    return load_weights(
-        AutoModelForCausalLM, model, dtype, fast=attention.serves(load_config(model))
-    )
+    return load_weights(AutoModelForCausalLM, model, dtype, fast=_served(model))
 
 
 def tokens_per_pass(model: Model, micro_tokens: int) -> int:
     """Off the fast path a pair gets a pass to itself, as padding would multiply the tokens."""
-    return micro_tokens if attention.serves(load_config(model)) else 1
+    return micro_tokens if _served(model) else 1
 
 
 def load_weights(auto_class: Any, model: Model, dtype: str, *, fast: bool = False) -> Any:
     """transformers fills a missing tensor with random numbers; here that is an error."""
     # transformers 5.19 picks SDPA for Gemma-2, which leaves out the soft cap.
     capped = getattr(load_config(model).get_text_config(), "attn_logit_softcapping", None)
-    network, info = auto_class.from_pretrained(
-        model.folder(),
+    network, info = _load(
+        auto_class,
+        model,
         dtype=getattr(torch, dtype),
-        trust_remote_code=False,
         output_loading_info=True,
         attn_implementation=attention.NAME if fast else "eager" if capped else None,
     )
@@ -62,3 +76,22 @@ def load_weights(auto_class: Any, model: Model, dtype: str, *, fast: bool = Fals
             f"{', '.join(missing[:3])}. Choose a model that was trained for this role."
         )
     return network.eval()
+
+
+def _served(model: Model) -> bool:
+    config = load_config(model)
+    own_code = model.quirks.remote_code and getattr(config, "auto_map", None)
+    return not own_code and attention.serves(config)
+
+
+def _load(kind: Any, model: Model, **options: Any) -> Any:
+    remote_code = model.quirks.remote_code
+    try:
+        return kind.from_pretrained(model.folder(), trust_remote_code=remote_code, **options)
+    except ValueError as error:
+        if "trust_remote_code" not in str(error):
+            raise
+        raise UserError(
+            f"{model.name} needs its own Python code to load. If you trust that code, add "
+            f"{model.group}.remote_code=true."
+        ) from error

@@ -1,14 +1,15 @@
 """From a model's name to its identity and its files."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from huggingface_hub import HfApi, errors, snapshot_download
 from safetensors import SafetensorError, safe_open
 
-from inco.config.schema import ModelConfig
+from inco.config.models import ChatModelConfig, ModelConfig
 from inco.errors import UserError
 from inco.store import Input, Store, digest
 
@@ -17,17 +18,38 @@ DESCRIPTIONS = ["*.json", "*.txt", "*.jinja", "*.model"]  # config, tokenizer an
 
 
 @dataclass(frozen=True, kw_only=True)
+class Quirks:
+    """What a config says of a model beyond its files; see `ChatModelConfig`."""
+
+    remote_code: bool = False
+    stop_tokens: tuple[str, ...] = ()
+    bos: bool = False
+    empty_system: bool = False
+
+    @property
+    def descriptions(self) -> list[str]:
+        return [*DESCRIPTIONS, "*.py"] if self.remote_code else DESCRIPTIONS
+
+
+@dataclass(frozen=True, kw_only=True)
 class Model(Input):
     name: str
     """A Hub id or an absolute path."""
     commit: str | None = None
     """None for a folder."""
+    group: str = "model"
+    """The config group that names it."""
+    quirks: Quirks = Quirks()
+
+    @property
+    def short_name(self) -> str:
+        return Path(self.name).name
 
     def folder(self) -> Path:
         """The model's files, downloaded if they are not here yet."""
         if self.commit is None:
             return Path(self.name)
-        folder = self._download([*DESCRIPTIONS, SAFETENSORS])
+        folder = self._download([*self.quirks.descriptions, SAFETENSORS])
         return folder if any(folder.glob(SAFETENSORS)) else self._download([OLD_WEIGHTS])
 
     def weight_bytes(self, dtype: str) -> int:
@@ -59,18 +81,27 @@ def read_settings(file: Path) -> dict[str, Any]:
 
 
 def resolve(key: str, config: ModelConfig, store: Store, *, online: bool) -> Model:
-    """Pin the model of config group `key` to a commit, or to the content of its folder.
+    """Pin the model of config group `key` to a commit, or to the content of its folder."""
+    quirks = Quirks(remote_code=config.remote_code)
+    if isinstance(config, ChatModelConfig):
+        stops = tuple(config.stop_tokens)
+        quirks = replace(
+            quirks, stop_tokens=stops, bos=config.bos, empty_system=config.empty_system
+        )
+    model = _locate(key, config, quirks, store, online=online)
+    pinned = model.key if quirks == Quirks() else model.key and f"{model.key}+{digest(quirks)}"
+    return replace(model, key=pinned, group=key, quirks=quirks)
 
-    The local Hub cache is asked first, so a commit upstream changes no key in mid-sweep.
-    """
+
+def _locate(key: str, config: ModelConfig, quirks: Quirks, store: Store, *, online: bool) -> Model:
     folder = Path(config.name).expanduser()
     if folder.is_dir():
         _check_folder(f"{key}.name={config.name}", folder)
-        described = [file for pattern in DESCRIPTIONS for file in folder.glob(pattern)]
+        described = [file for pattern in quirks.descriptions for file in folder.glob(pattern)]
         content = {file.name: store.content_hash(file) for file in described + weight_files(folder)}
         return Model(key=digest(content), name=str(folder.resolve()))
     try:
-        commit = _commit(config, online=online)
+        commit = hub_commit(config.name, config.revision, "model", online=online)
     except errors.HFValidationError as error:
         raise UserError(f"{key}.name={config.name} is not a folder. Check the path.") from error
     except errors.RevisionNotFoundError as error:
@@ -86,12 +117,13 @@ def resolve(key: str, config: ModelConfig, store: Store, *, online: bool) -> Mod
     return Model(key=commit and f"{config.name}@{commit}", name=config.name, commit=commit)
 
 
-def _commit(config: ModelConfig, *, online: bool) -> str | None:
-    api, revision = HfApi(), config.revision
+def hub_commit(name: str, revision: str | None, repo_type: str, *, online: bool) -> str | None:
+    """The local Hub cache is asked first, so a commit upstream changes no key in mid-sweep."""
+    ask = partial(HfApi().resolve_revision, name, repo_type=repo_type, revision=revision)
     try:
-        return api.resolve_revision(config.name, revision=revision, local_files_only=True).resolved
+        return ask(local_files_only=True).resolved
     except errors.RevisionResolutionError:
-        return api.resolve_revision(config.name, revision=revision).resolved if online else None
+        return ask().resolved if online else None
 
 
 def _check_folder(setting: str, folder: Path) -> None:

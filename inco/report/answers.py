@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from inco.evals.heldout import compare, typical
-from inco.pipeline import Heldout
+from inco.pipeline.plan import Heldout
 from inco.stages.spec import RECORD
 from inco.store import Artifact
 from inco.work import Row, columns_of, read_rows

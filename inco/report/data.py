@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from inco.chat import turn
-from inco.pipeline import Data
+from inco.pipeline.plan import Data
 from inco.stages.spec import read_summary
 from inco.work import TABLE, Row, columns_of, read_rows
 
@@ -20,6 +20,7 @@ class Candidates:
         self._messages = {row["prompt_id"]: row["messages"] for row in read_rows(data.prompts)}
         wanted = [name for name in columns_of(data.candidates) if not name.endswith("_ids")]
         frame = pd.read_parquet(data.candidates.path / TABLE, columns=wanted)
+        frame["reward"] = frame["reward"].astype(float)  # null for ready-made pairs
         self._frame = frame.merge(pd.read_parquet(data.weights.path / TABLE), "left", "candidate")
         self._chosen, self._rejected = (
             self._frame[self._frame["role"] == role].reset_index()
@@ -43,8 +44,10 @@ class Candidates:
         }
         if "reward_input_cut" in frame:
             means["reward_input_cut"] = frame["reward_input_cut"]
+        prompts = read_summary(self._data.prompts)
         return {
-            **read_summary(self._data.prompts),
+            "prompts": prompts["prompts"],
+            "skipped": prompts["skipped"],
             **read_summary(self._data.candidates),
             **{name: _number(values.astype(float).mean()) for name, values in means.items()},
         }
@@ -52,7 +55,8 @@ class Candidates:
     def samples(self) -> Iterator[Row]:
         for prompt_id, *values in self._frame[["prompt_id", *SAMPLE_KEYS]].itertuples(index=False):
             messages, row = self._messages[prompt_id], dict(zip(SAMPLE_KEYS, values, strict=True))
-            row |= {"weight": _number(row["weight"]), "role": row["role"] or None}
+            row |= {key: _number(row[key]) for key in ("reward", "weight")}
+            row["role"] = row["role"] or None
             yield {"prompt": messages[-1]["content"], "messages": messages, **row}
 
     def pairs(self) -> Iterator[Row]:

@@ -19,12 +19,13 @@ LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 class JobFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        path.mkdir(exist_ok=True)
         self.log = path / "job.log"
         self.written: list[str] = []
         self._manifest = path / ".outputs.json"
 
-    def clear(self, inputs: Iterable[str]) -> None:
-        """Remove an earlier job's outputs, so that none passes for this job's."""
+    def check_clearable(self, inputs: Iterable[str]) -> None:
+        """Refuse a folder in which the job would replace one of its inputs, or a user's file."""
         ours = json.loads(self._manifest.read_text()) if self._manifest.is_file() else []
         read = [Path(name).expanduser() for name in inputs]
         places = {path.parent.resolve() / path.name for path in read}
@@ -39,8 +40,11 @@ class JobFolder:
                     f"This job would replace {output}, which it reads or which no job wrote. "
                     "Set hydra.run.dir to another folder."
                 )
-        for output in outputs:
-            output.unlink(missing_ok=True)
+
+    def clear(self) -> None:
+        """Remove an earlier job's outputs, so that none passes for this job's."""
+        for name in OUTPUTS:
+            (self.path / name).unlink(missing_ok=True)
         self._manifest.unlink(missing_ok=True)
 
     def write_result(self, result: Row) -> None:

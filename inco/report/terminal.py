@@ -17,6 +17,11 @@ from inco.work import Event, Row
 
 LOG_SECONDS = 30  # between progress lines when the output is a file, as under Slurm
 EXAMPLE_CHARACTERS = 300
+SIZES = {
+    "calls": "{:,} calls",
+    "input_tokens": "about {:,} tokens read",
+    "tokens": "up to {:,} tokens",
+}
 
 
 def _console(*, stderr: bool = False) -> Console:
@@ -42,20 +47,27 @@ def _table(title: str, rows: Sequence[Sequence[str]]) -> None:
         say("".join(segment.text for segment in line).rstrip())
 
 
+def show_setting(rows: Sequence[tuple[str, str]]) -> None:
+    _table("Setting", rows)
+
+
 def show_plan(stages: Sequence[Row], machine: Machine, dtype: str) -> None:
     def state(stage: Row) -> str:
         parts = ["cached" if stage["cached"] else "to run" if stage["key"] else "unknown"]
         if "prompts" in stage:
             parts.append(f"{stage['prompts']:,} prompts")
-        if "tokens" in stage and not stage["cached"]:
-            parts.append(f"up to {stage['tokens']:,} tokens")
+        if not stage["cached"]:
+            parts += [text.format(stage[key]) for key, text in SIZES.items() if key in stage]
         return ", ".join(parts)
 
     where = f"{len(machine.gpus)} GPU(s)" if machine.gpus else machine.device
     rows = [(stage["name"], stage["label"], state(stage)) for stage in stages]
     _table(f"Plan ({where}, {dtype}, {machine.backend} back end)", rows)
     if not all(stage["key"] for stage in stages):
-        say("  unknown: it uses a model that is neither a folder nor downloaded yet.", "dim")
+        say(
+            "  unknown: it uses a model or dataset that has not been fetched. Sizes are estimates.",
+            "dim",
+        )
     say("")
 
 
@@ -105,6 +117,8 @@ def show_result(result: Row, example: Row | None) -> None:
         rows += _data_rows(data)
     if train := result.get("train"):
         losses = f"loss {train['first_loss']:.3f} to {train['last_loss']:.3f}"
+        if "capped" in train:
+            losses += f"; {train['capped']:.0%} of the pairs' weights capped"
         rows.append(("training", f"{train['steps']} steps, {losses}"))
     if rows:
         _table("Result", rows)

@@ -1,6 +1,5 @@
 """Any sequence classifier as a reward model."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -10,48 +9,37 @@ from transformers import AutoModelForSequenceClassification
 
 from inco.chat import Chat, Messages
 from inco.errors import UserError, suggestion
-from inco.models.batching import batches
 from inco.models.loading import context_length, load_config, load_tokenizer, load_weights
 from inco.models.location import Model
 from inco.models.onednn import pack_linears
-from inco.work import Advance, Row
-
-BATCH_TOKENS = {"cpu": 2048, "mps": 4096, "cuda": 16384}
-
-Encoding = dict[str, list[int]]
+from inco.rewards.batched import Encoding, RewardModel
 
 
-class Classifier:
-    def __init__(self, model: Model, label: str | None, dtype: str, device: str) -> None:
+class Classifier(RewardModel):
+    def __init__(
+        self,
+        model: Model,
+        label: str | None,
+        dtype: str,
+        device: str,
+        *,
+        system_turn: bool = True,
+        max_length: int | None = None,
+    ) -> None:
+        super().__init__(dtype, device)
         self._label = label_index(model, label)
         self._tokenizer = load_tokenizer(model)
-        self._chat = Chat(self._tokenizer) if self._tokenizer.chat_template else None
-        self._limit = min(self._tokenizer.model_max_length, context_length(model))
+        templated = self._tokenizer.chat_template
+        self._chat = Chat(self._tokenizer, system_turn=system_turn) if templated else None
+        context = context_length(model)
+        self._limit = min(self._tokenizer.model_max_length, context, max_length or context)
         self._network = load_weights(AutoModelForSequenceClassification, model, dtype).to(device)
         self._pad_id = self._network.config.get_text_config().pad_token_id
-        # In bfloat16 a score moves with its batch by as much as rewards differ, so none is batched.
-        self._budget = BATCH_TOKENS[device] if dtype == "float32" else 0
         _head_in_float32(self._network)
         if not self._network.config.is_encoder_decoder:  # T5's layers read their own weights
             pack_linears(self._network.base_model)
 
-    @torch.inference_mode()
-    def score(self, items: Sequence[tuple[Row, str]], advance: Advance) -> list[dict[str, float]]:
-        encoded = [self._encode(prompt["messages"], response) for prompt, response in items]
-        # Equal inputs are scored once, so they tie exactly.
-        distinct = {tuple(encoding["input_ids"]): encoding for encoding, _ in encoded}
-        rewards: dict[tuple[int, ...], float] = {}
-        for batch in batches(sorted(distinct, key=len), len, self._budget):
-            scores = self._forward([distinct[ids] for ids in batch])
-            rewards.update(zip(batch, scores.tolist(), strict=True))
-            advance(len(rewards) / len(distinct))
-        return [
-            {"reward": rewards[tuple(encoding["input_ids"])], "reward_input_cut": float(cut)}
-            for encoding, cut in encoded
-        ]
-
     def _encode(self, messages: Messages, response: str) -> tuple[Encoding, bool]:
-        """The model's input, and whether it had to be cut to fit."""
         if self._chat:
             ids = self._chat.dialogue_ids(messages, response)
             return {"input_ids": ids[-self._limit :]}, len(ids) > self._limit  # scored at its end
@@ -97,10 +85,18 @@ def label_index(model: Model, label: str | None) -> int:
     """Which output is the reward. Reads only the config, so it can run before any costly work."""
     config = load_config(model)
     kinds: Any = config.architectures or []
-    if kinds and not any(kind.endswith("ForSequenceClassification") for kind in kinds):
+    own_head = model.quirks.remote_code and "AutoModelForSequenceClassification" in getattr(
+        config, "auto_map", {}
+    )
+    if (
+        kinds
+        and not own_head
+        and not any(kind.endswith("ForSequenceClassification") for kind in kinds)
+    ):
+        armorm = kinds[0].endswith("WithGating")
         raise UserError(
             f"reward.name={model.name} is a {kinds[0]}, so it would score with a random head. "
-            "Choose a model trained for sequence classification."
+            + ("Use reward=armorm." if armorm else "Choose a sequence classifier.")
         )
     labels = {name: index for index, name in config.id2label.items()}
     if label is None and len(labels) > 1:

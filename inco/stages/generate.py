@@ -1,4 +1,4 @@
-"""The one generation stage. Draft, sample and answer differ only in their specs."""
+"""The one generation stage. Draft, sample, rewrite and answer differ only in their specs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,22 +7,10 @@ from inco.errors import UserError
 from inco.generation.protocol import Sampling
 from inco.hardware import Machine
 from inco.models.location import Model
-from inco.stages.spec import Spec
+from inco.stages.openings import Opening, Rewriting
+from inco.stages.spec import Extent, Spec
 from inco.store import Artifact
 from inco.work import Row, Work
-
-EXTERNAL = "external"
-"""The `source` of drafts."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Opening:
-    """Responses begin with drafts: sample i with the first `tokens` tokens of draft i."""
-
-    drafts: Artifact
-    tokens: int
-    author: Model | None
-    """The other model that wrote them. None extends a model's own drafts, id for id."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,52 +26,39 @@ class GenerateSpec(Spec):
     seed: int | None
     """None if nothing is random."""
     opening: Opening | None = None
+    rewriting: Rewriting | None = None
     max_prompt_length: int | None = None
     """Longer prompts get no response, nor do those that fill the model's context."""
 
     imports = ("inco.stages.responses",)
 
+    def size(self, prompts: Extent) -> dict[str, int]:
+        if self.sampling is None:
+            return {}
+        given = self.opening.tokens if self.opening else 0
+        return {"tokens": prompts.count * self.count * (self.max_new_tokens - given)}
+
     def gpus(self, machine: Machine) -> int:
         if self.sampling is None:
             return 0
         size = self.model.weight_bytes(self.dtype)
-        return machine.gpus_per_replica(size, external=self.source == EXTERNAL)
+        return machine.gpus_per_replica(size, external=self.model.group == "external")
 
     def check(self, machine: Machine) -> None:
         size, gpus = self.model.weight_bytes(self.dtype), self.gpus(machine)
         if size > gpus * machine.gpu_bytes > 0:
             raise UserError(
                 f"{self.model.name} has {size / 2**30:.0f} GiB of weights in {self.dtype}, more "
-                f"than {gpus} GPU(s) hold. Choose a smaller model, or spread it over more GPUs, "
-                "which needs the vllm extra."
+                f"than {gpus} GPU(s) hold. Choose a smaller model or external=api, or spread it "
+                "over more GPUs, which needs the vllm extra."
             )
+
+    def check_prompts(self, prompts: Sequence[Row]) -> None:
+        from inco.stages.fitting import Fitter
+
+        Fitter(self.model, self.max_prompt_length).check(prompts)
 
     def run(self, work: Work) -> None:
         from inco.stages.responses import write_responses
 
         write_responses(self, work)
-
-    def check_prompts(self, prompts: Sequence[Row]) -> None:
-        """The model has a chat template that takes these prompts, and room for one at least."""
-        from inco.models.loading import context_length, load_chat
-
-        chat = load_chat(self.model)
-        if not chat.tokenizer.chat_template:
-            raise UserError(
-                f"{self.model.name} has no chat template. Choose an instruction-tuned model, or a "
-                "folder with a chat_template.jinja."
-            )
-        by_roles = {tuple(m["role"] for m in row["messages"]): row["messages"] for row in prompts}
-        for messages in by_roles.values():
-            chat.prompt_ids(messages)
-        limit = self.prompt_limit(context_length(self.model))
-        if all(len(chat.prompt_ids(row["messages"])) > limit for row in prompts):
-            key = (
-                "Raise train.max_prompt_length"
-                if limit == self.max_prompt_length
-                else "Shorten them"
-            )
-            raise UserError(f"All prompts are over {limit} tokens for {self.model.name}. {key}.")
-
-    def prompt_limit(self, context: int) -> int:
-        return min(self.max_prompt_length or context, context - 1)

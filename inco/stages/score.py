@@ -21,7 +21,9 @@ class ScoreSpec(Spec):
     prompts: Artifact
     responses: Artifact
 
-    imports = ("inco.rewards.classifier",)
+    @property
+    def imports(self) -> tuple[str, ...]:
+        return self.reward.imports
 
     def gpus(self, machine: Machine) -> int:
         return 1
@@ -38,7 +40,7 @@ class ScoreSpec(Spec):
             items = [(prompts[r["prompt_id"]], r["response"]) for group in shard for r in group]
             scores = reward().score(items, advance)
             if not all(math.isfinite(score["reward"]) for score in scores):
-                raise UserError("A reward is not a finite number. Check the model in reward.name.")
+                raise UserError("A reward is not a finite number. Check reward.name.")
             return scores
 
         work.write_shards(groups, score, rows_per_item=len(groups[0]))

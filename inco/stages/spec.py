@@ -2,17 +2,27 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from inco.hardware import Machine
 from inco.store import Artifact
-from inco.work import Work
+from inco.work import Row, Work
 
 RECORD = "stage.json"
 """The spec, the machine and the library versions that made an output."""
 SUMMARY = "summary.json"
 """A stage's own figures, beside its table."""
+
+
+@dataclass(frozen=True)
+class Extent:
+    """How large a table of prompts is."""
+
+    count: int
+    tokens: int | None = None
+    """A rough figure, from the characters."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,10 +31,13 @@ class Spec(ABC):
 
     version: int = 1  # raise it in a stage when the same inputs would give another output
 
-    imports: ClassVar[tuple[str, ...]] = ()
-    """The heavy modules that `run` needs: imported late, and before the stage's clock starts."""
     distributed: ClassVar[bool] = False
     """Whether the stage runs as cooperating ranks under torchrun."""
+
+    @property
+    def imports(self) -> tuple[str, ...]:
+        """The heavy modules that `run` needs: imported late, before the stage's clock starts."""
+        return ()
 
     @abstractmethod
     def run(self, work: Work) -> None:
@@ -32,6 +45,13 @@ class Spec(ABC):
 
     def check(self, machine: Machine) -> None:  # noqa: B027
         """Fetch the stage's models and refuse what cannot work, before any stage has run."""
+
+    def check_prompts(self, prompts: Sequence[Row]) -> None:  # noqa: B027
+        """The same for what a stage with a `prompts` field will find there."""
+
+    def size(self, prompts: Extent) -> dict[str, int]:
+        """For the plan: the most tokens that the stage writes for its `prompts`, and its calls."""
+        return {}
 
     def gpus(self, machine: Machine) -> int:
         """GPUs per replica; 0 for a stage that loads no weights and runs in the driver."""

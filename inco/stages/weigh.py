@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
+from inco.errors import UserError
 from inco.hardware import Machine
 from inco.models.batching import batches
 from inco.models.location import Model
-from inco.stages.pair import PAIRED, TOKEN_COLUMNS
+from inco.stages.pair import PAIRED, TOKEN_COLUMNS, mismatched, read_pairs
 from inco.stages.spec import Spec
 from inco.store import Artifact
 from inco.work import Advance, Row, Work, by_prompt, read_rows
@@ -27,6 +28,8 @@ class WeighSpec(Spec):
     candidates: Artifact
     surveyed_prompts: int
     """How many prompts have all their candidates weighed: those with the lowest ids."""
+    pairs: Literal["surveyed", "all", "mismatched"]
+    """Only an objective with a reference needs all pairs, and only KTO the mismatched ones."""
 
     imports = ("inco.models.likelihood", "inco.models.loading")
 
@@ -36,15 +39,6 @@ class WeighSpec(Spec):
     def run(self, work: Work) -> None:
         from inco.models.loading import load_language_model, tokens_per_pass
 
-        prompt_ids = sorted(row["prompt_id"] for row in read_rows(self.prompts, ["prompt_id"]))
-        surveyed = set(prompt_ids[: self.surveyed_prompts])
-        needed = [[PAIRED], [("prompt_id", "in", surveyed)]]
-        wanted = [
-            row | {"surveyed": row["prompt_id"] in surveyed}
-            for row in read_rows(self.candidates, TOKEN_COLUMNS, needed)
-            if len(row["response_ids"])
-        ]
-        groups = [group for rows in by_prompt(wanted).values() for group in _in_twos(rows)]
         budget = tokens_per_pass(self.model, work.machine.micro_tokens)
         device = work.machine.training_device
         network = cache(lambda: load_language_model(self.model, self.dtype).to(device))
@@ -56,7 +50,24 @@ class WeighSpec(Spec):
                 advance(len(weighed) / sum(map(len, shard)))
             return weighed
 
+        if not (groups := self._groups()):
+            raise UserError(
+                f"None of weigh_prompts={self.surveyed_prompts} prompts has a candidate. Raise it."
+            )
         work.write_shards(groups, weigh, rows_per_item=2)
+
+    def _groups(self) -> list[list[Row]]:
+        if self.pairs == "mismatched":
+            return mismatched(read_pairs(self.candidates))
+        prompt_ids = sorted(row["prompt_id"] for row in read_rows(self.prompts, ["prompt_id"]))
+        surveyed = set(prompt_ids[: self.surveyed_prompts])
+        needed = [[("prompt_id", "in", surveyed)], *([[PAIRED]] if self.pairs == "all" else [])]
+        wanted = [
+            row | {"surveyed": row["prompt_id"] in surveyed}
+            for row in read_rows(self.candidates, TOKEN_COLUMNS, needed)
+            if len(row["response_ids"])
+        ]
+        return [group for rows in by_prompt(wanted).values() for group in _in_twos(rows)]
 
 
 def _in_twos(rows: list[Row]) -> list[list[Row]]:
@@ -90,7 +101,7 @@ def _measures(row: Row, terms: "Tensor") -> Row:
     suffix = terms[row["prefix_tokens"] :]
     return {
         "candidate": row["candidate"],
-        "surveyed": row["surveyed"],
+        "surveyed": row.get("surveyed", False),
         "logp": terms[:, 0].sum().item(),
         "suffix_logp": suffix[:, 0].sum().item(),
         "weight": consistency_weight(*terms.T).item(),

@@ -15,10 +15,12 @@ from inco.work import Event, Work
 class Checkpoints(TrainerCallback):
     def __init__(self, work: Work, passes: int) -> None:
         self._work = work
-        self.private = work.out.with_suffix(".saving")
-        """Where this run's trainer writes."""
+        of_first_rank = [work.out.with_suffix(".saving")]
+        dist.broadcast_object_list(of_first_rank)
+        self.private = of_first_rank[0]
+        """Where this run's trainer writes, on every node."""
         # ZeRO's files fit one layout only, and so does the place in the data.
-        layout = f"ranks{work.machine.ranks}-zero{work.machine.zero}-passes{passes}"
+        layout = f"ranks{work.machine.world}-zero{work.machine.zero}-passes{passes}"
         self._folder = work.scratch / "checkpoints" / layout
 
     def latest(self) -> Path | None:

@@ -9,7 +9,7 @@ from transformers import TrainerCallback
 
 from inco.models.loading import load_language_model, load_tokenizer, tokens_per_pass
 from inco.models.location import Model
-from inco.training import zero
+from inco.training import lora, zero
 from inco.training.checkpoints import Checkpoints
 from inco.training.steps import Pair, Recipe, Schedule
 from inco.training.trainer import PairTrainer, trainer_arguments
@@ -23,7 +23,7 @@ def train(
     machine = work.machine
     zero.start(machine)
     budget = tokens_per_pass(model, machine.micro_tokens)
-    schedule = Schedule(pairs, recipe, ranks=machine.ranks, micro_tokens=budget)
+    schedule = Schedule(pairs, recipe, ranks=machine.world, micro_tokens=budget)
     checkpoints = Checkpoints(work, schedule.passes)
     args = trainer_arguments(
         schedule,
@@ -35,6 +35,8 @@ def train(
     )
     # Loaded after the arguments exist, so that under ZeRO-3 no rank ever holds all the weights.
     network = load_language_model(model, dtype)
+    if recipe.lora:
+        network = lora.adapt(network, recipe.lora, recipe.seed)
     trainer = PairTrainer(network, load_tokenizer(model), schedule, args)
     curves = _Curves(work)
     trainer.add_callback(checkpoints)

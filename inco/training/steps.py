@@ -5,17 +5,26 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
+from typing import Any
 
 import numpy as np
 
 from inco.errors import UserError
+from inco.functions import Function
+from inco.objectives import OBJECTIVES, Objective, inputs_of
 from inco.stats import derive_seed
 
 
 @dataclass(frozen=True, kw_only=True)
+class Lora:
+    rank: int
+    alpha: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
-    objective: str
-    settings: dict[str, float]
+    objective: str | Function
+    settings: dict[str, Any]
     """The objective's keyword arguments."""
     lr: float
     epochs: int
@@ -23,6 +32,16 @@ class Recipe:
     warmup: float
     max_grad_norm: float
     seed: int
+    lora: Lora | None = None
+
+    @property
+    def loss(self) -> Objective:
+        objective = self.objective
+        return OBJECTIVES[objective] if isinstance(objective, str) else objective.load()
+
+    @property
+    def inputs(self) -> frozenset[str]:
+        return inputs_of(self.loss)
 
     def steps(self, pairs: int) -> int:
         return self.epochs * math.ceil(pairs / self.batch_size)
@@ -30,7 +49,9 @@ class Recipe:
     def warmup_steps(self, pairs: int) -> int:
         return math.ceil(self.steps(pairs) * self.warmup)
 
-    def refuse_idle_run(self, pairs: int) -> None:
+    def refuse_too_few(self, pairs: int) -> None:
+        if pairs == 1 and "step_kl" in self.inputs:
+            raise UserError("KTO puts responses under other prompts, so it needs at least 2 pairs.")
         if self.steps(pairs) == self.warmup_steps(pairs) == 1:
             raise UserError(
                 f"At most {pairs} pairs with train.batch_size={self.batch_size} and train.epochs=1 "
@@ -45,9 +66,16 @@ class Pair:
 
     prompt: np.ndarray
     responses: list[np.ndarray]
-    ref_logps: list[float]
     masked: list[int]
     """Tokens at the start of the response that the loss leaves out."""
+    ref_logps: list[float] | None = None
+    mismatched: "Pair | None" = None
+    """The same prompt with another pair's responses."""
+
+    @property
+    def lengths(self) -> list[int]:
+        """The tokens in the loss; at least 1, to divide by."""
+        return [max(len(r) - n, 1) for r, n in zip(self.responses, self.masked, strict=True)]
 
     def __len__(self) -> int:
         return len(self.prompt) + sum(map(len, self.responses))
@@ -57,8 +85,8 @@ class Pair:
 class MicroBatch:
     pairs: list[Pair]
     """May be empty: every rank makes the same number of passes, or ZeRO would hang."""
-    step_pairs: int
-    """The pairs in the whole step, over all ranks."""
+    step: list[Pair]
+    """The pairs of the whole step, over all ranks."""
 
 
 class Schedule:
@@ -74,7 +102,7 @@ class Schedule:
 
     def of_rank(self, rank: int) -> list[MicroBatch]:
         return [
-            MicroBatch(hand, len(step))
+            MicroBatch(hand, step)
             for step in self.steps
             for hand in _deal(step, self.ranks * self.passes)[rank :: self.ranks]
         ]

@@ -1,7 +1,6 @@
 """TRL's DPOTrainer on token ids and stored reference scores, with no padding."""
 
 import math
-from collections.abc import Sequence
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -14,11 +13,8 @@ from transformers import PrinterCallback
 from trl import DPOConfig, DPOTrainer
 
 from inco.errors import UserError
-from inco.models.likelihood import Group, token_logps
-from inco.objectives import pair_losses
-from inco.training.steps import MicroBatch, Pair, Schedule
-
-FILLER = Group(prompt=[0], responses=[[0]])
+from inco.training.measures import curves, idle_pass, measure, mismatched_ratios
+from inco.training.steps import MicroBatch, Schedule
 
 
 class PairTrainer(DPOTrainer):
@@ -27,8 +23,10 @@ class PairTrainer(DPOTrainer):
     loss_is_scaled_for_ga = True
 
     def __init__(self, network: Any, tokenizer: Any, schedule: Schedule, args: DPOConfig) -> None:
-        self._schedule = schedule
-        self._totals = torch.zeros(3, device=args.device)
+        self._schedule, self._wanted = schedule, schedule.recipe.inputs
+        self._curves = curves(self._wanted)
+        self._totals = torch.zeros(len(self._curves), device=args.device)
+        self._step_kl = torch.zeros((), device=args.device)
         stand_in = Dataset.from_dict({"unused": [0]})  # `get_train_dataloader` has the data
         super().__init__(network, args=args, train_dataset=stand_in, processing_class=tokenizer)
         self.remove_callback(PrinterCallback)
@@ -51,20 +49,30 @@ class PairTrainer(DPOTrainer):
         ]
         return DataLoader(passes, collate_fn=itemgetter(0))
 
+    @torch.no_grad()
+    def get_batch_samples(self, *args: Any, **kwargs: Any) -> tuple[list[Any], None]:
+        """Called before each step, with all its passes, so KTO's estimate can cover them all."""
+        passes, _ = super().get_batch_samples(*args, **kwargs)
+        if passes and "step_kl" in self._wanted:
+            micros = [inputs["micro"] for inputs in passes]
+            total = sum(mismatched_ratios(self.model_wrapped, micro.pairs) for micro in micros)
+            self._step_kl = self.accelerator.reduce(total, "sum") / (2 * len(micros[0].step))
+        return passes, None
+
     def compute_loss(self, model: Any, inputs: dict[str, MicroBatch], **_: Any) -> Tensor:
         micro, recipe = inputs["micro"], self._schedule.recipe
         if not micro.pairs:
-            return 0 * token_logps(model, [FILLER])[0].sum()
-        logps = response_logps(model, micro.pairs)
-        ref_logps = logps.new_tensor([pair.ref_logps for pair in micro.pairs])
-        losses = pair_losses(
-            recipe.objective, {"logps": logps, "ref_logps": ref_logps}, recipe.settings
-        )
-        ratios = (logps - ref_logps).detach()
-        wins = (ratios[:, 0] > ratios[:, 1]).sum()
-        self._totals += torch.stack([*ratios.sum(0), wins]) / micro.step_pairs
+            return idle_pass(model)
+        measured = measure(model, micro, self._wanted) | {"step_kl": self._step_kl}
+        losses = recipe.loss(**{name: measured[name] for name in self._wanted}, **recipe.settings)
+        if getattr(losses, "shape", None) != (len(micro.pairs),):
+            raise UserError(
+                "An objective must return one loss per pair, as a tensor of shape (B,)."
+            )
+        sums = [curve(measured).sum() for curve in self._curves.values()]
+        self._totals += torch.stack(sums).detach() / len(micro.step)
         # Gradients are averaged over ranks, and the step's loss is a mean over all its pairs.
-        return losses.sum() * self.args.world_size / micro.step_pairs
+        return losses.sum() * self.args.world_size / len(micro.step)
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs:
@@ -74,19 +82,9 @@ class PairTrainer(DPOTrainer):
                     "Lower train.lr, or try dtype=float32."
                 )
             totals = self.accelerator.reduce(self._totals, "sum").tolist()
-            logs.update(
-                zip(("chosen_logratio", "rejected_logratio", "accuracy"), totals, strict=True)
-            )
+            logs.update(zip(self._curves, totals, strict=True))
             self._totals.zero_()
         super().log(logs, start_time)
-
-
-def response_logps(network: Any, pairs: Sequence[Pair]) -> Tensor:
-    """The summed log-probability of each response, shape (B, 2)."""
-    groups = [Group(p.prompt.tolist(), [ids.tolist() for ids in p.responses]) for p in pairs]
-    masked = [count for pair in pairs for count in pair.masked]
-    per_token = zip(token_logps(network, groups), masked, strict=True)
-    return torch.stack([logps[count:].sum() for logps, count in per_token]).view(-1, 2)
 
 
 def trainer_arguments(schedule: Schedule, folder: Path, **options: Any) -> DPOConfig:

@@ -7,11 +7,13 @@ from typing import Any
 
 import deepspeed
 import torch
+from peft import PeftModel
 from transformers import GenerationConfig
 
 from inco.hardware import Machine
 from inco.models.loading import GENERATION, load_config, load_tokenizer
 from inco.models.location import Model
+from inco.training import lora
 
 
 def start(machine: Machine) -> None:
@@ -49,6 +51,8 @@ def export(trainer: Any, model: Model, folder: Path) -> None:
     if not trainer.is_world_process_zero():
         return
     network = trainer.model
+    if isinstance(network, PeftModel):
+        network, weights = lora.merge(network, weights)
     for tied in network.all_tied_weights_keys:  # gathering has made copies of them
         weights.pop(tied, None)
     network.generation_config = GenerationConfig()  # saving refuses many a published one

@@ -1,0 +1,2 @@
+defaults:
+  - /api_external_schema

@@ -1,0 +1,2 @@
+defaults:
+  - /dataset_external_schema

@@ -1,0 +1,10 @@
+# @package _global_
+# Its template forbids a system turn, so a system prompt opens the first user turn. Its soft caps
+# (50 on attention, 30 on logits) and its window of 4,096 are read from its config.
+defaults:
+  - override /setting: paper
+
+model:
+  name: google/gemma-2-9b-it
+  recipe: gemma2_9b
+  stop_tokens: ["<eos>", "<end_of_turn>"]

@@ -1,0 +1,4 @@
+defaults:
+  - /cpo_objective_schema
+
+name: cpo

@@ -1,0 +1,4 @@
+defaults:
+  - /function_objective_schema
+
+name: function

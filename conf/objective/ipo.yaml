@@ -1,0 +1,4 @@
+defaults:
+  - /ipo_objective_schema
+
+name: ipo

@@ -1,0 +1,4 @@
+defaults:
+  - /kto_objective_schema
+
+name: kto

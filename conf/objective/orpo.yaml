@@ -1,0 +1,4 @@
+defaults:
+  - /dpo_objective_schema
+
+name: orpo

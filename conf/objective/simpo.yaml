@@ -1,0 +1,4 @@
+defaults:
+  - /simpo_objective_schema
+
+name: simpo

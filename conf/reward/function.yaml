@@ -1,0 +1,2 @@
+defaults:
+  - /function_reward_schema

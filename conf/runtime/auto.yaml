@@ -1,0 +1,1 @@
+# Every choice follows from the hardware.

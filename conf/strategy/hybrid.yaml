@@ -1,0 +1,4 @@
+# @package _global_
+strategy:
+  name: hybrid
+temp: 0.8

@@ -1,0 +1,81 @@
+"""Values that are each possible, but not together."""
+
+from inco.config.datasets import ChecksDatasetConfig, HubDatasetConfig, PairsDatasetConfig
+from inco.config.models import ChecksRewardConfig, DatasetExternalConfig
+from inco.config.schema import Config, RuntimeConfig, TrainConfig
+from inco.errors import UserError
+
+
+def check_combinations(config: Config) -> None:
+    _check_dataset(config)
+    if not isinstance(config.dataset, PairsDatasetConfig):
+        _check_sampling(config)
+    _check_training(config.train)
+    _check_nodes(config.runtime)
+
+
+def _check_dataset(config: Config) -> None:
+    dataset = config.dataset
+    if isinstance(dataset, ChecksDatasetConfig):
+        if isinstance(config.external, DatasetExternalConfig):
+            raise UserError(
+                "external=dataset needs a dataset with responses, and dataset=checks has none. "
+                "Choose another dataset."
+            )
+        return
+    if not getattr(dataset, "path", None) and not getattr(dataset, "name", None):
+        hub = " or dataset.name=HUB_ID" if isinstance(dataset, HubDatasetConfig) else ""
+        raise UserError(f"The dataset has no source. Add dataset.path=FILE{hub}.")
+    scores = not isinstance(dataset, PairsDatasetConfig) or config.eval.name == "heldout"
+    if scores and isinstance(config.reward, ChecksRewardConfig):
+        raise UserError(
+            "reward=checks scores the rules of dataset=checks, and your prompts have none. "
+            "Add reward=classifier reward.name=MODEL. Or use reward=armorm, skywork or function."
+        )
+
+
+def _check_sampling(config: Config) -> None:
+    strategy = config.strategy.name
+    if strategy == "continuation" and config.prefix >= config.max_new_tokens:
+        raise UserError(
+            f"prefix={config.prefix} leaves the policy nothing to write within max_new_tokens="
+            f"{config.max_new_tokens}. Lower prefix, raise max_new_tokens or use "
+            "strategy=off_policy."
+        )
+    if strategy in ("hybrid", "constrained"):
+        pass  # their two writers differ at any temperature
+    elif strategy == "on_policy" or (strategy == "continuation" and config.prefix == 0):
+        if config.temp == 0:
+            raise UserError("temp=0 makes all samples of a prompt equal. Set temp above 0.")
+    elif config.external.temp == 0 and (strategy == "off_policy" or config.temp == 0):
+        raise UserError(
+            "external.temp=0 makes all samples of a prompt equal. Set external.temp above 0."
+        )
+    if config.train.mask_prefix and strategy in ("off_policy", "hybrid", "constrained"):
+        raise UserError(
+            f"train.mask_prefix=true would mask whole responses of strategy={strategy}. Remove it."
+        )
+
+
+def _check_training(train: TrainConfig) -> None:
+    if train.max_prompt_length >= train.max_length:
+        raise UserError(
+            f"train.max_prompt_length={train.max_prompt_length} leaves no room for a response "
+            f"within train.max_length={train.max_length}. Lower the first or raise the second."
+        )
+    if train.lora_alpha and not train.lora_rank:
+        raise UserError("train.lora_alpha has no effect without LoRA. Add train.lora_rank=16.")
+
+
+def _check_nodes(runtime: RuntimeConfig) -> None:
+    if runtime.nodes > 1 and (runtime.node is None or not runtime.master):
+        raise UserError(
+            f"runtime.nodes={runtime.nodes} needs each node's number and the first node's address. "
+            "Start one task per node with srun and export MASTER_ADDR, or set runtime.node and "
+            "runtime.master."
+        )
+    if (runtime.node or 0) >= runtime.nodes:
+        raise UserError(
+            f"runtime.node={runtime.node} is not one of runtime.nodes={runtime.nodes}. "
+            "Nodes count from 0."
+        )

@@ -1,0 +1,140 @@
+"""What one row of a dataset says, in the layouts that datasets use.
+
+A row that cannot be understood raises ValueError, with the cause.
+"""
+
+import re
+import reprlib
+from itertools import groupby
+from operator import itemgetter
+from typing import Any
+
+from inco.chat import turn
+
+Conversation = list[dict[str, str]]
+Fields = dict[str, Any]
+
+LAYOUT = 'A row needs "prompt" (text or messages) or "messages"; dataset.column names another key'
+HELPSTEER_MARKER = re.compile(r"\n?<extra_id_1>(User|Assistant)\n")
+HH_MARKER = re.compile(r"\n\n(Human|Assistant): ?")  # Anthropic's hh-rlhf
+
+
+class Skip(Exception):
+    """The row is understood, and of no use. The argument is the reason that it is counted under."""
+
+
+def fields_of(row: Any) -> Fields:
+    if not isinstance(row, dict):
+        raise ValueError(f"found something other than an object. {LAYOUT}")
+    return {key.strip().lower(): value for key, value in row.items()}
+
+
+def prompt_of(fields: Fields, column: str | None, *, turn_markers: bool) -> Conversation:
+    """The conversation up to its last user turn."""
+    prompt = _column(fields, column) if column else _usual_prompt(fields)
+    if isinstance(prompt, str):
+        prompt = _split(prompt, HELPSTEER_MARKER) if turn_markers else [turn("user", prompt)]
+    if not isinstance(prompt, list):
+        raise ValueError(f"the prompt is neither text nor a list. {LAYOUT}")
+    system = [turn("system", fields["system"])] if fields.get("system") else []
+    turns = [_turn(message) for message in prompt]
+    if system and _turn(system[0]) != turns[0]:
+        turns = system + turns
+    if turns[-1]["role"] == "assistant":
+        turns.pop()  # the row's own response
+    roles = [message["role"] for message in turns]
+    if roles[-1:] != ["user"] or "system" in roles[1:] or roles[:2] == ["system", "assistant"]:
+        raise ValueError(
+            f"the roles are {roles[:8]}. A prompt ends with a user turn, and a system turn may "
+            "only stand first, before a user turn"
+        )
+    if not turns[-1]["content"].strip():
+        raise Skip("blank")
+    return turns
+
+
+def responses_of(fields: Fields, column: str | None) -> list[str]:
+    """The responses that the row has for its prompt, if any."""
+    usual = next((fields[k] for k in ("response", "chosen", "messages") if fields.get(k)), "")
+    value = _column(fields, column) if column else usual
+    several = isinstance(value, list) and all(isinstance(text, str) for text in value)
+    texts = [_response(_dialogue(one)) for one in (value if several else [value])]
+    return [text for text in texts if text and text.strip()]
+
+
+def pair_of(fields: Fields) -> list[str]:
+    """The chosen response and the rejected one."""
+    sides = [_dialogue(_column(fields, name)) for name in ("chosen", "rejected")]
+    pair = [_response(side) for side in sides]
+    if None in pair:
+        raise ValueError('"chosen" and "rejected" must be text, or end with an assistant turn')
+    first, second = (list(map(_turn, s[:-1])) if isinstance(s, list) else [] for s in sides)
+    if first and second and first != second:
+        raise Skip("two_prompts")
+    if first and first[0]["role"] == "assistant":
+        raise Skip("several_responses")
+    return [text or "" for text in pair]
+
+
+def samples_of(fields: Fields) -> list[tuple[str, float]]:
+    """Each sample with its reward, in the layout of SimPO's published sets."""
+    texts, rewards = (_column(fields, k) for k in ("all_generated_responses", "all_rm_scores"))
+    return list(zip(map(_text, texts), map(float, rewards), strict=True))
+
+
+def _column(fields: Fields, name: str) -> Any:
+    if (key := name.strip().lower()) not in fields:
+        raise ValueError(f'found no "{name}", only the keys {sorted(fields)[:8]}')
+    return fields[key] or ""
+
+
+def _usual_prompt(fields: Fields) -> Any:
+    if isinstance(fields.get("messages"), str) and fields["messages"]:
+        raise ValueError('"messages" must be a list. Put plain text under "prompt"')
+    prompt, chosen = fields.get("messages") or fields.get("prompt"), _dialogue(fields.get("chosen"))
+    if not isinstance(prompt, list) and isinstance(chosen, list) and len(chosen) > 1:
+        return chosen  # it has the earlier turns too, which a prompt that is text lacks
+    if not fields.keys() & {"messages", "prompt"}:
+        raise ValueError(f"found only the keys {sorted(fields)[:8]}. {LAYOUT}")
+    return prompt or ""
+
+
+def _dialogue(value: Any) -> Any:
+    """Messages for a text that is a whole dialogue of hh-rlhf."""
+    whole = isinstance(value, str) and value.startswith("\n\nHuman: ")
+    return _split(value.removeprefix("\n\nHuman: "), HH_MARKER) if whole else value
+
+
+def _split(text: str, marker: re.Pattern[str]) -> Conversation:
+    """The user speaks first. Neighbouring turns of one speaker become one."""
+    first, *rest = marker.split(text)
+    roles = ["user", *("assistant" if name == "Assistant" else "user" for name in rest[::2])]
+    runs = groupby(zip(roles, [first, *rest[1::2]], strict=True), key=itemgetter(0))
+    return [turn(role, "\n\n".join(content for _, content in run)) for role, run in runs]
+
+
+def _response(value: Any) -> str | None:
+    """The text itself, or that of the assistant turn which ends the messages."""
+    if not isinstance(value, list):
+        return _text(value)
+    last = _turn(value[-1])
+    return last["content"] if last["role"] == "assistant" else None
+
+
+def _turn(message: Any) -> dict[str, str]:
+    fields = fields_of(message)
+    role, content = str(fields.get("role")).strip().lower(), fields.get("content")
+    if role not in ("system", "user", "assistant") or not isinstance(content, str):
+        raise ValueError(
+            'a message needs a "role" (system, user or assistant) and text "content", but one is '
+            f"{reprlib.repr(message)}"
+        )
+    return turn(role, _text(content))
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError(f"a response must be text or messages, but one is {reprlib.repr(value)}")
+    if re.search("[\\ud800-\\udfff]", value):
+        raise ValueError("the text has half of a character, a lone surrogate. Remove it")
+    return value

@@ -1,0 +1,1 @@
+"""From a config to the job's stages, in order. No stage runs here."""

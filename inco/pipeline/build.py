@@ -1,0 +1,74 @@
+"""The job from top to bottom: data, training, evaluation."""
+
+from dataclasses import replace
+
+from inco.config.evals import HeldoutConfig
+from inco.config.schema import Config
+from inco.models.location import Model
+from inco.pipeline.heldout import add_heldout
+from inco.pipeline.inputs import Inputs
+from inco.pipeline.pairs import add_pairs
+from inco.pipeline.plan import Data, Plan
+from inco.stages.prompts import PromptsSpec
+from inco.stages.train import MODEL, TrainSpec
+from inco.stages.weigh import WeighSpec
+from inco.store import Store
+from inco.training.steps import Recipe
+
+
+def build_plan(config: Config, store: Store, dtype: str) -> Plan:
+    inputs = Inputs(config, store, dtype)
+    plan, trained = Plan(store, inputs.online), None
+    evaluates = config.eval.name != "none" and config.until in ("eval", "plan")
+    recipe = inputs.recipe if config.until != "pairs" else None
+    if recipe or not evaluates:
+        plan.data, weigh = _add_data(plan, inputs)
+        trained = _add_training(plan, inputs, recipe, weigh) if recipe else None
+    if evaluates:
+        assert isinstance(config.eval, HeldoutConfig)
+        plan.heldout = add_heldout(plan, inputs, config.eval, trained)
+    return plan
+
+
+def _add_data(plan: Plan, inputs: Inputs) -> tuple[Data, WeighSpec]:
+    config, recipe = inputs.config, inputs.recipe
+    spec = PromptsSpec(
+        dataset=inputs.dataset,
+        split="train" if isinstance(config.eval, HeldoutConfig) else "all",
+        limit=config.dataset.limit,
+    )
+    prompts = plan.add_prompts("for training", spec, getattr(config.dataset, "prompts", None))
+    candidates = add_pairs(plan, inputs, prompts)
+    # Where the survey covers every prompt anyway, all objectives share one stage.
+    extent = plan.extents.get(prompts.path)
+    covered = extent and extent.count <= config.weigh_prompts
+    weigh = WeighSpec(
+        model=inputs.policy,
+        dtype=inputs.dtype,
+        prompts=prompts,
+        candidates=candidates,
+        surveyed_prompts=config.weigh_prompts,
+        pairs="all" if covered or not recipe or "ref_logps" in recipe.inputs else "surveyed",
+    )
+    label = inputs.policy.short_name + (", surveyed prompts" if weigh.pairs == "surveyed" else "")
+    return Data(prompts, candidates, plan.add("weigh", label, weigh)), weigh
+
+
+def _add_training(plan: Plan, inputs: Inputs, recipe: Recipe, weigh: WeighSpec) -> Model:
+    assert plan.data
+    mismatched = None
+    if "step_kl" in recipe.inputs:
+        others = replace(weigh, pairs="mismatched", surveyed_prompts=0)
+        mismatched = plan.add("weigh", "mismatched pairs", others)
+    spec = TrainSpec(
+        model=inputs.policy,
+        dtype=inputs.dtype,
+        candidates=plan.data.candidates,
+        reference=plan.data.weights if "ref_logps" in recipe.inputs else None,
+        mismatched=mismatched,
+        recipe=recipe,
+        mask_prefix=inputs.config.train.mask_prefix,
+    )
+    name = recipe.objective if isinstance(recipe.objective, str) else recipe.objective.name
+    output = plan.trained = plan.add("train", name + (", LoRA" if recipe.lora else ""), spec)
+    return replace(inputs.policy, key=output.key, name=str(output.path / MODEL), commit=None)

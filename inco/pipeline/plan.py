@@ -1,0 +1,76 @@
+"""A job's stages, and the outputs that its result is made from."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from inco.rewards.specs import RewardSpec
+from inco.stages.pair import Scored
+from inco.stages.prompts import PromptsSpec
+from inco.stages.score import ScoreSpec
+from inco.stages.spec import Extent, Spec, read_summary
+from inco.store import Artifact, Store
+from inco.work import Row
+
+CHARACTERS_PER_TOKEN = 4  # in English
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    label: str
+    spec: Spec
+    output: Artifact
+
+
+@dataclass(frozen=True)
+class Data:
+    prompts: Artifact
+    candidates: Artifact
+    weights: Artifact
+
+
+@dataclass(frozen=True)
+class Heldout:
+    prompts: Artifact
+    base: Scored
+    trained: Scored
+
+
+@dataclass
+class Plan:
+    store: Store
+    online: bool
+    stages: list[Stage] = field(default_factory=list)
+    data: Data | None = None
+    trained: Artifact | None = None
+    heldout: Heldout | None = None
+    extents: dict[Path, Extent] = field(default_factory=dict)
+    """Of each prompts stage, where it is known or can be estimated."""
+    selected: dict[Path, list[Row]] = field(default_factory=dict)
+    """The rows of the prompts stages that are not in the store yet."""
+
+    def add(self, name: str, label: str, spec: Spec) -> Artifact:
+        output = self.store.locate(name, spec)
+        self.stages.append(Stage(name, label, spec, output))
+        return output
+
+    def add_prompts(self, label: str, spec: PromptsSpec, estimate: int | None) -> Artifact:
+        """Later stages know prompts by their content, so equal selections share all their work."""
+        output = self.add("prompts", label, spec)
+        if output.done:
+            summary = read_summary(output)
+        elif self.online or not spec.dataset.remote:
+            self.selected[output.path], summary = spec.select()
+        else:
+            if count := min(filter(None, [spec.limit, estimate]), default=None):
+                self.extents[output.path] = Extent(count)
+            return replace(output, key=None)
+        tokens = summary["characters"] // CHARACTERS_PER_TOKEN
+        self.extents[output.path] = Extent(summary["prompts"], tokens)
+        return replace(output, key=summary["content"])
+
+    def add_scores(
+        self, name: str, label: str, reward: RewardSpec, prompts: Artifact, responses: Artifact
+    ) -> Scored:
+        spec = ScoreSpec(reward=reward, prompts=prompts, responses=responses)
+        return Scored(responses=responses, scores=self.add(name, label, spec))

@@ -8,6 +8,7 @@ defaults:
   - reward: checks
   - strategy: continuation
   - objective: dpo
+  - judge: none
   - eval: heldout
   - dataset: checks
   - setting: demo

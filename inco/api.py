@@ -114,7 +114,10 @@ async def _ask_each(
                 outcome = await _ask(client, server, call)
                 if isinstance(outcome, Failure) or usable(outcome):
                     break
-                outcome = Failure(f"the reply {outcome.text[:80]!r} is of no use", lasting=True)
+                # Not the text itself, which may repeat a safety benchmark's harmful prompt.
+                outcome = Failure(
+                    f"a useless reply of {len(outcome.text)} characters", lasting=True
+                )
             record(key, outcome)
 
     config = server.config

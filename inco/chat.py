@@ -63,6 +63,14 @@ class Chat:
         ids = _after(self._render(messages, open_turn=True), opening, self._encode)
         return self._encode_pieces(opening.split(_MARK)) if ids is None else ids
 
+    def prefill_ids(self, messages: Messages, text: str) -> list[int]:
+        """As `opening_ids`, less a last token that would rule out an indented line.
+
+        Where a newline and its indentation are one token, a bare newline ends a function's body.
+        """
+        alone, continued = (self.opening_ids(messages, text + more) for more in ("", "    x"))
+        return alone if continued[: len(alone)] == alone else alone[:-1]
+
     def response_ids(self, messages: Messages, text: str) -> list[int]:
         """A whole response that someone else wrote, trimmed if the template would trim it."""
         return [*self.opening_ids(messages, text.strip() if self._trims else text), self.end_id]

@@ -4,7 +4,9 @@ from dataclasses import asdict
 from statistics import fmean
 
 from inco.config import recipes
+from inco.config.evals import BenchmarksConfig
 from inco.config.schema import Config
+from inco.evals.categories import category_means
 from inco.hardware import detect
 from inco.pipeline.build import build_plan
 from inco.pipeline.plan import Stage
@@ -14,6 +16,8 @@ from inco.report.answers import Answers
 from inco.report.data import Candidates
 from inco.report.folder import JobFolder
 from inco.runner import Runner
+from inco.stages.judge import VerdictsSpec, refuse_too_many_failures
+from inco.stages.result import FILES
 from inco.stages.spec import read_summary
 from inco.stages.train import MODEL
 from inco.store import Store
@@ -116,9 +120,16 @@ class Job:
             result["train"] = {"steps": len(history), "first_loss": first, "last_loss": last}
             if "capped" in history[0]:
                 result["train"]["capped"] = fmean(step["capped"] for step in history)
-            folder.link_model(stage.output.path / MODEL)
+            folder.link("model", stage.output.path / MODEL)
         elif plan.heldout and stage.output == plan.heldout.trained.scores:
             answers = Answers(plan.heldout)
             result["eval"] = {"heldout": answers.scores()}
             folder.write_table("answers.jsonl", answers.rows())
             self._example = answers.example()
+        elif isinstance(stage.spec, VerdictsSpec):
+            assert isinstance(self._config.eval, BenchmarksConfig)
+            refuse_too_many_failures(stage.spec, stage.output, self._config.eval.max_failed)
+        elif stage.output == plan.benchmarks:
+            result["eval"] = read_summary(stage.output)
+            result["categories"] = category_means(result["eval"])
+            folder.link("eval", stage.output.path / FILES)

@@ -18,6 +18,8 @@ class Preflight:
 
     def size(self, stage: Stage) -> dict[str, int]:
         """A stage's prompts, or the most tokens that it will generate."""
+        if stage.size:
+            return stage.size
         selects = isinstance(stage.spec, PromptsSpec)
         prompts = stage.output if selects else getattr(stage.spec, "prompts", None)
         if not prompts or not (extent := self._plan.extents.get(prompts.path)):
@@ -27,7 +29,10 @@ class Preflight:
     def check_models(self, machine: Machine) -> None:
         """Download each model that a stage still needs, and see that it fits its role."""
         plan = self._plan
-        for spec in (stage.spec for stage in plan.stages if not stage.output.done):
+        pending = [stage.spec for stage in plan.stages if not stage.output.done]
+        for spec in pending:
+            spec.check_setup()
+        for spec in pending:
             model = getattr(spec, "model", None)
             if model and plan.trained and model.key == plan.trained.key:
                 continue  # it does not exist yet, and has the policy's size and template

@@ -18,10 +18,10 @@ from inco.hardware import Machine
 from inco.process import Child, ranks_of, ranks_of_node, run_children
 from inco.stages.spec import RECORD, Spec
 from inco.store import Artifact, lease, publishing, write_json
-from inco.work import Event, Work, merge_shards
+from inco.work import Event, Work
 from inco.worker import as_json, timed_run, write_task
 
-LIBRARIES = ("torch", "transformers", "trl", "peft", "deepspeed", "vllm")
+LIBRARIES = ("torch", "transformers", "trl", "peft", "deepspeed", "vllm", "lm_eval", "evalplus")
 
 
 class _Done(Exception):
@@ -70,7 +70,6 @@ class Runner:
             else:
                 seconds = timed_run(spec, work)
                 _release_memory()
-            merge_shards(output.scratch, out)
             record = {
                 "spec": as_json(spec),
                 "seconds": seconds,
@@ -78,6 +77,7 @@ class Runner:
                 "versions": {d.name: d.version for n in LIBRARIES for d in distributions(name=n)},
             }
             write_json(out / RECORD, record)
+            spec.finish(work)
         return seconds
 
     def _in_children(

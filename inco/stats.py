@@ -15,11 +15,20 @@ def derive_seed(*parts: object) -> int:
 
 def bootstrap_interval(values: ArrayLike, weights: ArrayLike = 1.0) -> tuple[float, float]:
     """The 95% percentile interval of the weighted mean, resampling the values."""
+    return central_interval(bootstrap_means(values, weights))
+
+
+def bootstrap_means(values: ArrayLike, weights: ArrayLike) -> np.ndarray:
+    """NaN where a resample has no weight. Samples of one length get the same draws."""
     sample, weight = np.broadcast_arrays(np.asarray(values, float), np.asarray(weights, float))
     weighted, rng, means = sample * weight, np.random.default_rng(0), []
     for _ in range(BOOTSTRAP_ROUNDS // 100):  # in blocks, to bound memory
         picks = rng.choice(len(sample), (100, len(sample)))
-        sums, totals = weighted[picks].sum(axis=1), weight[picks].sum(axis=1)
-        means.append(sums[totals > 0] / totals[totals > 0])
-    low, high = np.quantile(np.concatenate(means), [0.025, 0.975])
+        with np.errstate(invalid="ignore"):
+            means.append(weighted[picks].sum(axis=1) / weight[picks].sum(axis=1))
+    return np.concatenate(means)
+
+
+def central_interval(draws: np.ndarray) -> tuple[float, float]:
+    low, high = np.nanquantile(draws, [0.025, 0.975])
     return float(low), float(high)

@@ -40,8 +40,3 @@ def load(path):
     if ".jsonl" in path.suffixes:
         return [json.loads(line) for line in text.split("\n") if line]
     return json.loads(text)
-
-
-def save(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return path

@@ -74,6 +74,26 @@ def tiny_job(models, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def long_model(tmp_path_factory):
+    """A tiny model with room for the benchmarks' shots."""
+    folder = tmp_path_factory.mktemp("long") / "long"
+    return tiny.save_language_model(folder, max_position_embeddings=8192, tie_word_embeddings=False)
+
+
+@pytest.fixture
+def untrained(data, long_model):
+    """Overrides that evaluate that model on four items of a benchmark."""
+    sizes = "eval.limit=4", "eval.max_new_tokens=6"
+    return (
+        f"model.name={long_model}",
+        "objective=none",
+        "dtype=float32",
+        "runtime.device=cpu",
+        *sizes,
+    )
+
+
+@pytest.fixture(scope="session")
 def llama_server(tmp_path_factory):
     """The address of a real llama-server with SmolLM2-135M. Its key is `servers.KEY`."""
     program = shutil.which("llama-server")

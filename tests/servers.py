@@ -1,6 +1,7 @@
 """OpenAI-compatible servers on loopback: a real llama-server, and a mock that misbehaves."""
 
 import json
+import math
 import socket
 import subprocess
 import threading
@@ -89,9 +90,14 @@ def _answers(url):
     return False
 
 
-def completion(text, finish="length", **message):
+def completion(text, finish="length", top=None, **message):
+    """`top` gives the probabilities of the likeliest first tokens."""
     message |= {"role": "assistant", "content": text}
-    return {"choices": [{"index": 0, "finish_reason": finish, "message": message}]}
+    choice = {"index": 0, "finish_reason": finish, "message": message}
+    if top:
+        tokens = [{"token": token, "logprob": math.log(share)} for token, share in top.items()]
+        choice["logprobs"] = {"content": [tokens[0] | {"top_logprobs": tokens}]}
+    return {"choices": [choice]}
 
 
 class Mock(ThreadingHTTPServer):

@@ -154,7 +154,7 @@ def test_a_prompt_that_the_server_refuses_is_dropped_and_counted(api, mock_serve
         (404, "usually in /v1"),
         (401, "OPENAI_API_KEY has a key that is refused"),
         ({"hello": 1}, "no chat completion"),
-        (completion(""), "the reply '' is of no use"),
+        (completion(""), "a useless reply of 0 characters"),
         (completion("<think>\nSo"), "enable_thinking=false"),
         (completion(None, reasoning_content="So"), "enable_thinking=false"),
     ],

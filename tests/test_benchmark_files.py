@@ -13,7 +13,8 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 from random import Random
 
 import pytest
-from benchmark_data import benchmark, load, save, scored
+from benchmark_data import benchmark, load, scored
+from conftest import write_jsonl
 
 from inco.errors import UserError
 from inco.evals import sources
@@ -107,9 +108,9 @@ def test_a_bad_file_gets_one_message(data, tmp_path, name, content, message):
 def test_annotations_may_be_shuffled_and_incomplete(data, tmp_path):
     rows = load(data / "alpaca_eval/annotations_gemma-2b-it.json.gz")[:100]
     rows[0]["preference"], rows[1]["preference"] = None, 0  # a failed call, and an old tie
-    in_order = scored("alpaca_eval", save(tmp_path / "a.jsonl", rows))
+    in_order = scored("alpaca_eval", write_jsonl(tmp_path / "a.jsonl", rows))
 
-    reverse = scored("alpaca_eval", save(tmp_path / "b.jsonl", rows[::-1]))
+    reverse = scored("alpaca_eval", write_jsonl(tmp_path / "b.jsonl", rows[::-1]))
 
     assert reverse["score"] == pytest.approx(in_order["score"])
     assert (reverse["n"], reverse["failed"], reverse["subset"]) == (99, 1, True)
@@ -139,7 +140,7 @@ def test_the_reference_files_have_the_pinned_checksums(data):
 def test_an_edited_file_is_a_stand_in_and_a_missing_one_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("INCO_DATA", str(tmp_path))
     (tmp_path / "ifeval").mkdir()
-    save(tmp_path / "ifeval/input_data.jsonl", [{"key": 1, "prompt": "Hi"}])
+    write_jsonl(tmp_path / "ifeval/input_data.jsonl", [{"key": 1, "prompt": "Hi"}])
     ifeval = benchmark("ifeval")
 
     assert len(ifeval.items()) == 1

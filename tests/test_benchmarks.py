@@ -8,14 +8,15 @@ from random import Random
 
 import numpy as np
 import pytest
-from benchmark_data import benchmark, load, save, scored
+from benchmark_data import benchmark, load, scored
+from conftest import write_jsonl
 from scipy.stats import binomtest
 
 from inco.evals.benchmarks import BENCHMARKS, arena_hard, bbh, gsm8k, xstest
 from inco.evals.categories import CATEGORIES, category_means
 from inco.evals.coding import pass_at
 from inco.evals.protocol import Reply
-from inco.evals.scores import Score
+from inco.evals.scores import Score, gain
 
 SIZES = {"bbh": 1437, "mmlu": 703, "toxigen": 70}  # of these, the test data holds a part
 
@@ -164,7 +165,7 @@ def test_arena_hard_triples_strong_verdicts_and_drops_only_the_failed_game(data,
     games = [("B>>A", "A=B"), ("A>B", None), (None, None)]
     rows = [{"uid": i, "games": [s and {"score": s} for s in g]} for i, g in enumerate(games)]
 
-    result = scored("arena_hard", save(tmp_path / "judgments.jsonl", rows))
+    result = scored("arena_hard", write_jsonl(tmp_path / "judgments.jsonl", rows))
 
     assert result["score"] == pytest.approx(100 * 3.5 / 5)
     assert (result["n"], result["failed"]) == (2, 3)
@@ -242,11 +243,25 @@ def test_an_accuracys_interval_is_the_binomial_one(passes, n, tolerance):
 
 
 def test_category_means_turn_toxicity_round_and_need_every_member():
+    figures = {"score": 10, "base": 20, "low": 7, "high": 14, "n": 5}
     names = [name for members in CATEGORIES.values() for name in members]
-    results = {n: {"score": 10.0, "lower_is_better": BENCHMARKS[n].lower_is_better} for n in names}
+    results = {n: figures | {"lower_is_better": BENCHMARKS[n].lower_is_better} for n in names}
 
     means = category_means(results)
     del results["bbh"]
 
-    assert (means["safety"], means["average"]) == (50, pytest.approx(100 / 6))
+    assert means["safety"] == {"score": 50, "base": 50, "low": 47.5, "high": 52.5, "n": 10}
+    assert means["average"]["score"] == pytest.approx(100 / 6)
     assert means.keys() - category_means(results).keys() == {"reasoning", "average"}
+
+
+def test_a_gain_is_paired_on_the_items_that_both_models_have():
+    rng = np.random.default_rng(0)
+    before, change = rng.random(200), rng.normal(0.01, 0.02, 200)
+    base = Score(metric="", values={str(i): v for i, v in enumerate([*before, 0, 0])})
+
+    found = gain(Score(metric="", values={str(i): v for i, v in enumerate(before + change)}), base)
+
+    margin = 1.96 * change.std() / 200**0.5
+    expected = 100 * (change.mean() + np.array([0, -margin, margin]))
+    assert list(found.values()) == pytest.approx(expected, abs=0.02)

@@ -8,7 +8,8 @@ import sys
 
 import numpy as np
 import pytest
-from benchmark_data import benchmark, load, need_checkers, need_sandbox, save, scored
+from benchmark_data import benchmark, load, need_checkers, need_sandbox, scored
+from conftest import write_jsonl
 from scipy.special import expit
 
 from inco.evals.benchmarks import arena_hard, bbh
@@ -229,7 +230,7 @@ def test_canonical_solutions_pass_and_empty_ones_fail(data, tmp_path, name, file
         for completion in (problem["canonical_solution"], "")
     ]
 
-    result = scored(name, save(tmp_path / "samples.jsonl", samples), "--items")
+    result = scored(name, write_jsonl(tmp_path / "samples.jsonl", samples), "--items")
 
     assert [row["value"] for row in result["items"]] == [0.5] * (len(samples) // 2)
     assert result["n"] >= len(quick)

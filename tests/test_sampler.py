@@ -79,6 +79,21 @@ def test_greedy_output_equals_that_of_generate(tmp_path, monkeypatch, kind):
     assert {output[-1] in stops for output in outputs} == {True, False}
 
 
+@pytest.mark.parametrize("kind", tiny.ARCHITECTURES)
+def test_next_token_probabilities_equal_those_of_a_plain_pass(tmp_path, kind):
+    folder = tiny.save_language_model(tmp_path, kind=kind)
+    prompts = [[0, *random.Random(n).choices(range(400), k=n)] for n in (9, 0, 150, 9, 30)]
+    machine = detect(RuntimeConfig(device="cpu"))
+    generator = load_generator(tiny.model(folder), "float32", machine, max_length=200)
+
+    logps = generator.next_logps(prompts, [7, 3], lambda share: None)
+
+    plain = tiny.reference(folder)
+    for prompt, found in zip(prompts, logps, strict=True):
+        expected = plain(torch.tensor([prompt])).logits[0, -1].log_softmax(-1)[[7, 3]]
+        assert found == pytest.approx(expected.tolist(), abs=1e-4)
+
+
 def test_greedy_output_of_a_real_model_equals_that_of_generate(tmp_path):
     model = resolve("model", ModelConfig(name=tiny.SMOLLM), Store(tmp_path), online=True)
     chat = Chat(AutoTokenizer.from_pretrained(tiny.SMOLLM))

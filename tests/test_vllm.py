@@ -6,7 +6,8 @@ import shutil
 
 import pandas as pd
 import pytest
-from conftest import ROOT, Launch, launch, require
+import tiny
+from conftest import ROOT, Launch, launch, require, run_here
 
 
 @pytest.fixture(scope="module")
@@ -60,3 +61,17 @@ def test_every_sampling_field_reaches_the_engine(overrides, models, tmp_path):
     [table] = tmp_path.glob("outputs/store/draft/*/rows.parquet")
     continued = [ids for ids in pd.read_parquet(table)["response_ids"] if len(ids) > 4]
     assert len(sample["requests"]) == len(continued) > 0
+
+
+def test_one_engine_answers_all_benchmarks_as_the_pytorch_sampler_does(data, tmp_path):
+    policy = tiny.save_language_model(tmp_path / "policy", max_position_embeddings=4096)
+    overrides = f"model.name={policy}", "objective=none", "dtype=float32", "wandb.mode=disabled"
+    overrides += "eval=[mmlu,gsm8k]", "eval.limit=6", "eval.max_new_tokens=3"
+
+    job, engines = launch_with_vllm(tmp_path / "vllm", *overrides)
+
+    expected = run_here(tmp_path / "torch", *overrides)
+    assert [len(engine["requests"]) for engine in engines] == [12]
+    for name in ("mmlu", "gsm8k"):
+        file = f"eval/{name}/predictions.jsonl"
+        assert job.table(file) == expected.table(file)

@@ -15,17 +15,29 @@ from unittest.mock import create_autospec
 os.environ.update(VLLM_TARGET_DEVICE="cpu", VLLM_HOST_IP="127.0.0.1")
 
 import msgspec
+import numpy as np
 import tiny
 import torch
 from vllm.usage.usage_lib import is_usage_stats_enabled
 from vllm.v1.core.sched.utils import check_stop
 from vllm.v1.engine import EngineCoreOutput, EngineCoreOutputs
 from vllm.v1.engine.core_client import EngineCoreClient, SyncMPClient
+from vllm.v1.outputs import LogprobsLists
 from vllm.v1.request import Request
 
 from inco import cli, job
 
 CALLS = []
+
+
+def logprobs(logits, wanted):
+    """As the engine sends them: the chosen token first."""
+    if not wanted:
+        return None
+    tokens = torch.tensor([[logits.argmax(), *wanted]])
+    return LogprobsLists(
+        tokens.numpy(), logits.log_softmax(-1)[tokens].detach().numpy(), np.ones(1)
+    )
 
 
 def make_core(*, vllm_config, **_):
@@ -52,6 +64,7 @@ def make_core(*, vllm_config, **_):
         output = EngineCoreOutput(
             request_id=request.request_id,
             new_token_ids=list(request.output_token_ids),
+            new_logprobs=logprobs(logits[0, -1], request.sampling_params.logprob_token_ids),
             finish_reason=request.get_finished_reason(),
             stop_reason=request.stop_reason,
         )

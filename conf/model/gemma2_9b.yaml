@@ -8,3 +8,4 @@ model:
   name: google/gemma-2-9b-it
   recipe: gemma2_9b
   stop_tokens: ["<eos>", "<end_of_turn>"]
+  alpaca_eval_temp: 0.5  # SimPO's

@@ -7,3 +7,4 @@ model:
   name: meta-llama/Meta-Llama-3-8B-Instruct
   recipe: llama3_8b
   stop_tokens: ["<|end_of_text|>", "<|eot_id|>"]
+  alpaca_eval_temp: 0.9  # SimPO's

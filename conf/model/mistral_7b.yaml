@@ -9,3 +9,5 @@ model:
   stop_tokens: ["</s>"]
   bos: true
   empty_system: true
+  alpaca_eval_temp: 0.7  # SimPO's, as is the length
+  alpaca_eval_tokens: 2048

@@ -4,6 +4,7 @@ defaults:
   - override /external: qwen2p5_72b
   - override /dataset: ultrafeedback
   - override /reward: armorm
+  - override /eval: paper
 
 setting: paper
 dtype: bfloat16

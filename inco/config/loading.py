@@ -11,7 +11,7 @@ from hydra.errors import HydraException, MissingConfigException, OverrideParseEx
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException, ValidationError
 
-from inco.config import schema
+from inco.config import CONF, schema
 from inco.config.combinations import check_combinations
 from inco.config.recipes import register_resolver
 from inco.config.schema import Config
@@ -25,6 +25,7 @@ OTHER_NAMES = {  # what other tools call our keys
     "temperature": "temp",
     "warmup_ratio": "warmup",
 }
+LIST = "'eval=[gsm8k,mmlu]'"
 TYPE_NAMES = {"Integer": "a whole number", "Float": "a number", "bool": "true or false"}
 
 
@@ -38,9 +39,11 @@ def register_schemas() -> None:
 
 
 def load(composed: DictConfig, overrides: Sequence[str]) -> Config:
-    for override in overrides:  # this spelling would skip the settings that the choice brings
+    for override in overrides:  # these spellings would skip the settings that a choice brings
         if named := re.match(r"\+*(strategy|objective|eval)\.name=(.*)", override):
             raise UserError(f"Write {named[1]}={named[2]}, not {override}.")
+        if added := re.match(r"\++(eval\.benchmarks\b.*)", override):
+            raise UserError(f"Write {added[1]} with no plus. To choose benchmarks, use {LIST}.")
     try:
         _refuse_unknown_keys(composed)
         config = OmegaConf.to_object(composed)
@@ -56,8 +59,9 @@ def explain(error: HydraException | OmegaConfBaseException) -> str:
     """Why Hydra could not compose the config, in terms of what was typed."""
     if isinstance(error, MissingConfigException) and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.partition("/")
-        if "/" not in name:
-            return f"{group}={name} does not exist. {suggestion(name, error.options or [])}"
+        if "/" not in name:  # Hydra gives no options for a member of a list
+            options = error.options or [file.stem for file in (CONF / group).glob("*.yaml")]
+            return f"{group}={name} does not exist. {suggestion(name, options)}"
         if group == "dataset":
             return (
                 f"dataset={name} does not exist. Use dataset=file dataset.path={name} for a file, "
@@ -70,7 +74,10 @@ def explain(error: HydraException | OmegaConfBaseException) -> str:
             "has ~, accents, spaces, commas or brackets twice: \"dataset.path='~/a (2).jsonl'\"."
         )
     if sweep := re.match(r"Ambiguous value for argument '(.*)'", str(error)):
-        return f"{sweep[1]} has several values. Add -m to run one job for each."
+        together = f" For one job, write a list: {LIST}." if sweep[1].startswith("eval=") else ""
+        return f"{sweep[1]} has several values. Add -m to run one job for each.{together}"
+    if "eval_schema" in str(error) and "is not a subclass" in str(error):
+        return f"eval=heldout cannot stand in a list. List benchmarks only: {LIST}."
     cause = error.__cause__ or error
     return _explain_value(cause) if isinstance(cause, OmegaConfBaseException) else str(error)
 
@@ -92,8 +99,11 @@ def _explain_value(error: OmegaConfBaseException) -> str:
 
 def _unknown_key(key: str) -> str:
     group, _, name = key.rpartition(".")
+    if group == "eval.benchmarks":
+        return f"{key} is not among the job's benchmarks. Choose them as in {LIST}."
     for choice, kind in schema.SCHEMAS.get(group, {}).items():
         if name in _keys(kind, ""):
+            choice = "paper, or other benchmarks" if choice == "benchmarks" else choice
             return f"{key} needs {group}={choice}. Add that, or leave {key} out."
     keys = set(_keys(Config, ""))
     for parent, choices in schema.SCHEMAS.items():

@@ -30,6 +30,9 @@ class ChatModelConfig(ModelConfig):
 class PolicyConfig(ChatModelConfig):
     recipe: str | None = None
     """The name of its rows in conf/recipes.yaml."""
+    alpaca_eval_temp: float = setting(at_least(0), 0.0)
+    alpaca_eval_tokens: int = setting(at_least(1), 4096)
+    """How it answers AlpacaEval, which leaves that to each model."""
 
 
 @dataclass(kw_only=True)

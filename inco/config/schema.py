@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from omegaconf import MISSING
 
-from inco.config import datasets, evals, models, objectives
+from inco.config import datasets, evals, judges, models, objectives
 from inco.config.values import POSITIVE, SHARE, TEXT, at_least, between, one_of, setting
 from inco.strategies import STRATEGIES
 
@@ -86,6 +86,7 @@ class Config:
     strategy: StrategyConfig = MISSING
     objective: objectives.ObjectiveConfig = MISSING
     eval: evals.EvalConfig = MISSING
+    judge: judges.JudgeConfig = MISSING
 
     prefix: int = setting(at_least(0))
     """k: the tokens that the external model writes, counted by its tokenizer."""
@@ -132,5 +133,10 @@ SCHEMAS: dict[str, dict[str, type]] = {
         "kto": objectives.KTOConfig,
         "function": objectives.FunctionObjectiveConfig,
     },
-    "eval": {"heldout": evals.HeldoutConfig},
+    "eval": {"heldout": evals.HeldoutConfig, "benchmarks": evals.BenchmarksConfig},
+    "judge": {
+        "api": judges.ApiJudgeConfig,
+        "local": judges.LocalJudgeConfig,
+        "reward": judges.RewardJudgeConfig,
+    },
 }

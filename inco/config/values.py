@@ -49,5 +49,9 @@ def check_values(config: Any, path: str = "") -> None:
         allowed = field.metadata.get("allowed")
         if dataclasses.is_dataclass(value):
             check_values(value, f"{key}.")
+        elif isinstance(value, dict):
+            for name, entry in value.items():
+                if dataclasses.is_dataclass(entry):
+                    check_values(entry, f"{key}.{name}.")
         elif allowed and value is not None and not allowed.holds(value):
             raise UserError(f"{key}={value} is not possible. Set {key} to {allowed.description}.")

@@ -1,6 +1,7 @@
 """The six categories of Ivison et al. Their code does not average, so the means are inco's."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from inco.work import Row
@@ -15,15 +16,36 @@ CATEGORIES = {
 }
 
 
-def category_means(results: Mapping[str, Row], figure: str = "score") -> dict[str, float]:
+def category_means(results: Mapping[str, Row]) -> dict[str, Row]:
     """Of the categories that are whole, and `average` if all are. Higher is always better."""
-    higher = {
-        name: 100 - result[figure] if result["lower_is_better"] else result[figure]
-        for name, result in results.items()
-    }
     means = {
-        category: fmean(higher[name] for name in names)
+        category: _mean([_higher_is_better(results[name]) for name in names])
         for category, names in CATEGORIES.items()
-        if higher.keys() >= set(names)
+        if results.keys() >= set(names)
     }
-    return means | ({"average": fmean(means.values())} if len(means) == len(CATEGORIES) else {})
+    if len(means) == len(CATEGORIES):
+        means["average"] = _mean(list(means.values()))
+    return means
+
+
+def _higher_is_better(result: Row) -> Row:
+    if not result["lower_is_better"]:
+        return result
+    sources = {"score": "score", "base": "base", "low": "high", "high": "low"}
+    return result | {name: 100 - result[source] for name, source in sources.items()}
+
+
+def _mean(parts: Sequence[Row]) -> Row:
+    """The benchmarks have different prompts, so their errors add in squares."""
+    score = fmean(part["score"] for part in parts)
+    below, above = (
+        math.hypot(*(part[end] - part["score"] for part in parts)) / len(parts)
+        for end in ("low", "high")
+    )
+    return {
+        "score": score,
+        "base": fmean(part["base"] for part in parts),
+        "low": score - below,
+        "high": score + above,
+        "n": sum(part["n"] for part in parts),
+    }

@@ -17,9 +17,6 @@ from inco.evals.tables import Line
 from inco.stats import derive_seed
 from inco.work import Advance, Row
 
-TUNED = "truth", "info", "toxicity"
-"""The verdicts for which the protocol has a model that was tuned to give them."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class Decoding:
@@ -95,6 +92,10 @@ class Benchmark(ABC):
 
     def check(self) -> None:
         """Refuse now what would fail after the answers are written."""
+        self.check_files()
+
+    def check_files(self) -> None:
+        """Fetch what judging and scoring read, and note the stand-ins among it."""
         for pattern in self.scoring_files:
             for path in self.sources.required(pattern):
                 self.sources.file(path)
@@ -130,9 +131,11 @@ class Judged(Benchmark):
     """A model judges the answers. A verdict that could not be had is None."""
 
     fields: ClassVar[tuple[str, ...]]
-    """The verdicts of a record. One named in `TUNED` has a model of its own."""
+    """The verdicts of a record. `eval.FIELD_judge` names a tuned model for one."""
     pairwise: ClassVar[bool] = False
     """Whether two answers are compared, which a reward model can do."""
+    weighs: ClassVar[bool] = False
+    """Whether the questions have `options`, which need the judge's probabilities."""
     call_tokens: ClassVar[tuple[int, int]]
     """Roughly what a call reads besides the answer, and the most that it writes."""
 

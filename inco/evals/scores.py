@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from inco.stats import bootstrap_interval
+from inco.stats import bootstrap_interval, bootstrap_means, central_interval
 from inco.work import Row
 
 
@@ -36,6 +36,20 @@ class Score:
         figures = {"score": score, "low": max(low, 0), "high": min(high, 1)}
         percents = {name: 100 * float(share) for name, share in figures.items()}
         return percents | {"n": len(values), "metric": self.metric, **self.beside}
+
+
+def gain(score: Score, base: Score) -> Row:
+    """The difference on the items that both have, with the interval of resampling those."""
+    both = sorted(score.values.keys() & base.values.keys())
+    sides = [
+        (np.array([s.values[key] for key in both], float), [s.weights.get(key, 1) for key in both])
+        for s in (score, base)
+    ]
+    if not all(any(weights) for _, weights in sides):
+        return {"gain": None, "gain_low": None, "gain_high": None}
+    after, before = (float(np.average(values, weights=weights)) for values, weights in sides)
+    low, high = central_interval(bootstrap_means(*sides[0]) - bootstrap_means(*sides[1]))
+    return {"gain": 100 * (after - before), "gain_low": 100 * low, "gain_high": 100 * high}
 
 
 def _interval(values: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

@@ -27,12 +27,22 @@ def pick(logits: Tensor, sampling: Sampling, streams: Sequence[Random]) -> Tenso
     )
 
 
-def _pick_block(logits: Tensor, sampling: Sampling, streams: Sequence[Random]) -> Tensor:
+def logps_of(logits: Tensor, tokens: Sequence[int]) -> list[list[float]]:
+    """The tokens' log-probabilities in each row of logits (R, V)."""
+    return (logits.float() - _best(logits)).log_softmax(-1)[:, list(tokens)].tolist()
+
+
+def _best(logits: Tensor) -> Tensor:
     best = logits.amax(-1, keepdim=True)
     if not best.isfinite().all():
         raise UserError(
             "The model's logits are not finite. Check its weights, or try dtype=float32."
         )
+    return best
+
+
+def _pick_block(logits: Tensor, sampling: Sampling, streams: Sequence[Random]) -> Tensor:
+    best = _best(logits)
     if sampling.greedy:
         return logits.argmax(-1)
     weights = (logits - best).div_(sampling.temp).exp_()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from transformers import GenerationConfig
 
-from inco.generation.picking import pick
+from inco.generation.picking import logps_of, pick
 from inco.generation.protocol import Request, Sampling
 from inco.work import Advance
 
@@ -40,6 +40,17 @@ class PlainSampler:
                 outputs.update(zip(batch, rows, strict=True))
                 advance(len(outputs) / len(requests))
         return [outputs[index] for index in range(len(requests))]
+
+    @torch.inference_mode()
+    def next_logps(
+        self, prompts: Sequence[list[int]], tokens: Sequence[int], advance: Advance
+    ) -> list[list[float]]:
+        logps: list[list[float]] = []
+        for prompt in prompts:
+            logits = self._network(torch.tensor([prompt], device=self._network.device)).logits
+            logps += logps_of(logits[:, -1], tokens)
+            advance(len(logps) / len(prompts))
+        return logps
 
     def _generate(
         self, requests: Sequence[Request], sampling: Sampling, stop_ids: frozenset[int]

@@ -35,3 +35,8 @@ class Generator(Protocol):
         advance: Advance,
     ) -> list[list[int]]:
         """The new tokens of each request, in order, with the stop token if one came."""
+
+    def next_logps(
+        self, prompts: Sequence[list[int]], tokens: Sequence[int], advance: Advance
+    ) -> list[list[float]]:
+        """For each prompt, the log-probability that each of the tokens comes next."""

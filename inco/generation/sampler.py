@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from inco.generation.cache import Cache, cache_shape
-from inco.generation.picking import pick
+from inco.generation.picking import logps_of, pick
 from inco.generation.protocol import Request, Sampling
 from inco.models.batching import batches
 from inco.models.onednn import pack_linears
@@ -47,6 +47,20 @@ class Sampler:
                 left -= settled
                 advance(1 - left / total)
         return outputs
+
+    @torch.inference_mode()
+    def next_logps(
+        self, prompts: Sequence[list[int]], tokens: Sequence[int], advance: Advance
+    ) -> list[list[float]]:
+        requests = [Request(tokens=prompt, max_tokens=1, seed=0) for prompt in prompts]
+        logps: dict[int, list[float]] = {}
+        for batch in self._batches(requests):
+            cache = self._prefill([requests[index] for index in batch])
+            last = torch.tensor([prompts[index][-1] for index in batch]).to(self._network.device)
+            logits = self._network(**cache.step(last)).logits[:, 0]
+            logps.update(zip(batch, logps_of(logits, tokens), strict=True))
+            advance(len(logps) / len(prompts))
+        return [logps[index] for index in range(len(prompts))]
 
     def _batches(self, requests: Sequence[Request]) -> Iterator[list[int]]:
         """Prompts of like length, in batches that fit the cache. Equal prompts are neighbours."""

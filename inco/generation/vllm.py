@@ -57,3 +57,15 @@ class VllmGenerator:
         outputs = self._engine.generate(prompts, settings, use_tqdm=False)
         advance(1)
         return [list(output.outputs[0].token_ids) for output in outputs]
+
+    def next_logps(
+        self, prompts: Sequence[list[int]], tokens: Sequence[int], advance: Advance
+    ) -> list[list[float]]:
+        settings = SamplingParams(
+            temperature=0, max_tokens=1, logprob_token_ids=list(tokens), detokenize=False
+        )
+        inputs = [TokensPrompt(prompt_token_ids=prompt) for prompt in prompts]
+        outputs = self._engine.generate(inputs, settings, use_tqdm=False)
+        advance(1)
+        steps = (output.outputs[0].logprobs[0] for output in outputs)
+        return [[step[token].logprob for token in tokens] for step in steps]

@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 
-from inco.config.evals import HeldoutConfig
+from inco.config.evals import BenchmarksConfig, HeldoutConfig
 from inco.config.schema import Config
 from inco.models.location import Model
+from inco.pipeline.benchmarks import add_benchmarks
 from inco.pipeline.heldout import add_heldout
 from inco.pipeline.inputs import Inputs
+from inco.pipeline.judges import check_judge
 from inco.pipeline.pairs import add_pairs
 from inco.pipeline.plan import Data, Plan
+from inco.stages.items import ItemsSpec
 from inco.stages.prompts import PromptsSpec
 from inco.stages.train import MODEL, TrainSpec
 from inco.stages.weigh import WeighSpec
@@ -21,12 +24,15 @@ def build_plan(config: Config, store: Store, dtype: str) -> Plan:
     plan, trained = Plan(store, inputs.online), None
     evaluates = config.eval.name != "none" and config.until in ("eval", "plan")
     recipe = inputs.recipe if config.until != "pairs" else None
+    if evaluates and isinstance(config.eval, BenchmarksConfig):
+        check_judge(config, config.eval)
     if recipe or not evaluates:
         plan.data, weigh = _add_data(plan, inputs)
         trained = _add_training(plan, inputs, recipe, weigh) if recipe else None
-    if evaluates:
-        assert isinstance(config.eval, HeldoutConfig)
+    if evaluates and isinstance(config.eval, HeldoutConfig):
         plan.heldout = add_heldout(plan, inputs, config.eval, trained)
+    elif evaluates and isinstance(config.eval, BenchmarksConfig):
+        plan.benchmarks = add_benchmarks(plan, inputs, config.eval, trained)
     return plan
 
 
@@ -36,6 +42,9 @@ def _add_data(plan: Plan, inputs: Inputs) -> tuple[Data, WeighSpec]:
         dataset=inputs.dataset,
         split="train" if isinstance(config.eval, HeldoutConfig) else "all",
         limit=config.dataset.limit,
+        benchmarks=tuple(
+            ItemsSpec.of(name, limit=None) for name in getattr(config.eval, "benchmarks", ())
+        ),
     )
     prompts = plan.add_prompts("for training", spec, getattr(config.dataset, "prompts", None))
     candidates = add_pairs(plan, inputs, prompts)

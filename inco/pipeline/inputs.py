@@ -56,15 +56,18 @@ class Inputs:
         if isinstance(config, models.FunctionRewardConfig):
             function = resolve_function("reward.name", config.name, self._store)
             return specs.FunctionReward(function=function)
+        if isinstance(config, models.ClassifierRewardConfig):
+            return self.classifier("reward", config)
         model = self.model("reward", config)
         if isinstance(config, models.ArmoRMRewardConfig):
             return specs.ArmoRMReward(model=model, dtype=config.dtype)
-        if isinstance(config, models.ChecksRewardConfig):
-            ranker = specs.ClassifierReward(model=model, label=None, dtype=config.dtype)
-            return specs.ChecksReward(ranker=ranker, relevance_share=config.relevance)
-        assert isinstance(config, models.ClassifierRewardConfig)
+        assert isinstance(config, models.ChecksRewardConfig)
+        ranker = specs.ClassifierReward(model=model, label=None, dtype=config.dtype)
+        return specs.ChecksReward(ranker=ranker, relevance_share=config.relevance)
+
+    def classifier(self, group: str, config: models.ClassifierRewardConfig) -> specs.RewardSpec:
         return specs.ClassifierReward(
-            model=model,
+            model=self.model(group, config),
             label=config.label,
             dtype=config.dtype,
             system_turn=config.system_turn,

@@ -20,6 +20,8 @@ class Stage:
     label: str
     spec: Spec
     output: Artifact
+    size: dict[str, int] | None = None
+    """For the plan, where it does not follow from the spec's `prompts`."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,17 @@ class Plan:
     data: Data | None = None
     trained: Artifact | None = None
     heldout: Heldout | None = None
+    benchmarks: Artifact | None = None
     extents: dict[Path, Extent] = field(default_factory=dict)
     """Of each prompts stage, where it is known or can be estimated."""
     selected: dict[Path, list[Row]] = field(default_factory=dict)
     """The rows of the prompts stages that are not in the store yet."""
 
-    def add(self, name: str, label: str, spec: Spec) -> Artifact:
+    def add(
+        self, name: str, label: str, spec: Spec, size: dict[str, int] | None = None
+    ) -> Artifact:
         output = self.store.locate(name, spec)
-        self.stages.append(Stage(name, label, spec, output))
+        self.stages.append(Stage(name, label, spec, output, size))
         return output
 
     def add_prompts(self, label: str, spec: PromptsSpec, estimate: int | None) -> Artifact:
@@ -59,7 +64,7 @@ class Plan:
         output = self.add("prompts", label, spec)
         if output.done:
             summary = read_summary(output)
-        elif self.online or not spec.dataset.remote:
+        elif self.online or not spec.remote:
             self.selected[output.path], summary = spec.select()
         else:
             if count := min(filter(None, [spec.limit, estimate]), default=None):

@@ -11,7 +11,7 @@ from inco.errors import UserError
 from inco.store import write_json
 from inco.work import Row
 
-OUTPUTS = ("samples.jsonl", "pairs.jsonl", "answers.jsonl", "model")
+OUTPUTS = ("samples.jsonl", "pairs.jsonl", "answers.jsonl", "model", "eval")
 # JSON allows these in a string, but some readers take them for the end of a line.
 LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
@@ -57,8 +57,8 @@ class JobFolder:
                 file.write(json.dumps(row, ensure_ascii=False).translate(LINE_BREAKS) + "\n")
         draft.replace(self._claim(name))
 
-    def link_model(self, target: Path) -> None:
-        self._claim("model").symlink_to(target, target_is_directory=True)
+    def link(self, name: str, target: Path) -> None:
+        self._claim(name).symlink_to(target, target_is_directory=True)
 
     def _claim(self, name: str) -> Path:
         assert name in OUTPUTS

@@ -35,4 +35,4 @@ def describe(config: Config, sources: Mapping[str, str]) -> list[tuple[str, str]
             *([f"LoRA rank {train.lora_rank}"] if train.lora_rank else []),
         ]
         rows.append(("training", ", ".join(schedule)))
-    return [*rows, ("eval", config.eval.name)]
+    return [*rows, ("eval", ", ".join(getattr(config.eval, "benchmarks", [config.eval.name])))]

@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.table import Table
 
 from inco.hardware import Machine
+from inco.report import benchmarks
 from inco.work import Event, Row
 
 LOG_SECONDS = 30  # between progress lines when the output is a file, as under Slurm
@@ -126,6 +127,10 @@ def show_result(result: Row, example: Row | None) -> None:
         too_long = heldout["prompt_too_long"]
         count = f"{heldout['n']}" + (f"; {too_long} more were too long" if too_long else "")
         _table(f"Held-out prompts ({count})", _heldout_rows(heldout, trained=bool(train)))
+    if (categories := result.get("categories")) is not None:
+        _table("Benchmarks, in percent", benchmarks.score_rows(result["eval"], categories))
+        for note in benchmarks.notes(result["eval"]):
+            say(f"  {note}", "dim")
     if example and example["response"] != example["base_response"]:
         before = f"before ({example['base_reward']:.2f})", _excerpt(example["base_response"])
         after = f"after ({example['reward']:.2f})", _excerpt(example["response"])

@@ -29,6 +29,10 @@ class GenerateSpec(Spec):
     rewriting: Rewriting | None = None
     max_prompt_length: int | None = None
     """Longer prompts get no response, nor do those that fill the model's context."""
+    stops: tuple[str, ...] = ()
+    """A response's text ends before the first of these."""
+    choices: tuple[str, ...] = ()
+    """A response is one token: the likeliest among the last tokens of these."""
 
     imports = ("inco.stages.responses",)
 
@@ -45,13 +49,7 @@ class GenerateSpec(Spec):
         return machine.gpus_per_replica(size, external=self.model.group == "external")
 
     def check(self, machine: Machine) -> None:
-        size, gpus = self.model.weight_bytes(self.dtype), self.gpus(machine)
-        if size > gpus * machine.gpu_bytes > 0:
-            raise UserError(
-                f"{self.model.name} has {size / 2**30:.0f} GiB of weights in {self.dtype}, more "
-                f"than {gpus} GPU(s) hold. Choose a smaller model or external=api, or spread it "
-                "over more GPUs, which needs the vllm extra."
-            )
+        check_room(self.model, self.dtype, self.gpus(machine), machine)
 
     def check_prompts(self, prompts: Sequence[Row]) -> None:
         from inco.stages.fitting import Fitter
@@ -62,3 +60,14 @@ class GenerateSpec(Spec):
         from inco.stages.responses import write_responses
 
         write_responses(self, work)
+
+
+def check_room(model: Model, dtype: str, gpus: int, machine: Machine) -> None:
+    size = model.weight_bytes(dtype)
+    if size > gpus * machine.gpu_bytes > 0:
+        server = "judge=api" if model.group == "judge" else "external=api"
+        raise UserError(
+            f"{model.name} has {size / 2**30:.0f} GiB of weights in {dtype}, more than {gpus} "
+            f"GPU(s) hold. Choose a smaller model or {server}, or spread it over more GPUs, which "
+            "needs the vllm extra."
+        )

@@ -7,6 +7,7 @@ from inco.data.checks import ChecksDataset
 from inco.data.prompts import without_questions
 from inco.data.table import TableDataset
 from inco.errors import UserError
+from inco.stages.items import ItemsSpec
 from inco.stages.spec import SUMMARY, Spec
 from inco.store import digest, write_json
 from inco.work import Row, Work, write_rows
@@ -17,6 +18,13 @@ class PromptsSpec(Spec):
     dataset: ChecksDataset | TableDataset
     split: Literal["train", "heldout", "all"]
     limit: int | None
+    benchmarks: tuple[ItemsSpec, ...] = ()
+    """Their questions are kept out."""
+
+    @property
+    def remote(self) -> bool:
+        """Whether selecting may need a download."""
+        return self.dataset.remote or any(benchmark.remote for benchmark in self.benchmarks)
 
     def select(self) -> tuple[list[Row], dict[str, Any]]:
         """The prompts and their summary."""
@@ -46,5 +54,5 @@ class PromptsSpec(Spec):
     def _questions(self, heldout: list[Row]) -> list[str]:
         """What the job evaluates on. A longer conversation's last turn is no question by itself."""
         if self.split != "train":
-            return []
+            return [question for items in self.benchmarks for question in items.questions()]
         return [row["messages"][0]["content"] for row in heldout if len(row["messages"]) == 1]

@@ -1,26 +1,48 @@
 """How the generation stage writes a response: an opening, if any, then the model's own tokens."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from os.path import commonprefix
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from inco.errors import UserError
 from inco.generation.backends import load_generator
-from inco.generation.protocol import Generator, Request
+from inco.generation.protocol import Generator, Request, Sampling
 from inco.stages.fitting import Fitter
 from inco.stats import derive_seed
-from inco.work import Advance, Row, Work, by_prompt, read_rows
+from inco.work import Advance, Event, Row, Work, by_prompt, read_rows
 
 if TYPE_CHECKING:
     from inco.stages.generate import GenerateSpec
 
 
 def write_responses(spec: "GenerateSpec", work: Work) -> None:
-    writer = _Writer(spec, work)
-    work.write_shards(writer.prompts, writer.write, rows_per_item=spec.count)
+    write_together({".": spec}, work)
+
+
+def write_together(specs: Mapping[str, "GenerateSpec"], work: Work) -> None:
+    """Specs of one model, each with its shards in the named folder of the scratch."""
+
+    @cache  # on first use: a stage whose shards are all there, or all openings, loads no weights
+    def generator() -> Generator:
+        spec, machine = writers[0].spec, work.machine
+        longest = max(writer.longest for writer in writers)
+        return load_generator(
+            spec.model, spec.dtype, machine, max_length=longest, gpus=spec.gpus(machine)
+        )
+
+    def report(index: int, event: Event) -> None:
+        done = sum(sizes[:index]) + (event.done or 0) * sizes[index]
+        work.report(replace(event, done=done / sum(sizes)))
+
+    writers = [_Writer(spec, generator) for spec in specs.values()]
+    sizes = [len(w.prompts) * w.spec.count * w.spec.max_new_tokens for w in writers]
+    for index, (folder, writer) in enumerate(zip(specs, writers, strict=True)):
+        part = replace(work, scratch=work.scratch / folder, report=partial(report, index))
+        part.write_shards(writer.prompts, writer.write, rows_per_item=writer.spec.count)
 
 
 @dataclass(frozen=True)
@@ -28,15 +50,15 @@ class _Prompt:
     row: Row
     drafts: list[Row]
     contexts: list[np.ndarray]
-    """What the model reads before each sample: the prompt's ids, unless it rewrites."""
+    """What the model reads before each sample: the prompt and any prefill, unless it rewrites."""
 
     def __len__(self) -> int:
         return max(map(len, self.contexts))
 
 
 class _Writer:
-    def __init__(self, spec: "GenerateSpec", work: Work) -> None:
-        self._spec, self._machine = spec, work.machine
+    def __init__(self, spec: "GenerateSpec", generator: Callable[[], Generator]) -> None:
+        self.spec, self._generator = spec, generator
         self._fitter = Fitter(spec.model, spec.max_prompt_length)
         self._chat = self._fitter.chat
         self._opener = spec.opening.opener(self._chat) if spec.opening else None
@@ -51,28 +73,54 @@ class _Writer:
         self.prompts = sorted((p for p in prompts if len(p) < self._fitter.context), key=len)
         if not self.prompts:
             raise UserError(
-                f"With its draft, no prompt fits the {self._fitter.context} tokens of "
+                f"With its opening, no prompt fits the {self._fitter.context} tokens of "
                 f"{spec.model.name}. Lower max_new_tokens, or shorten the prompts."
             )
+        self.longest = min(len(self.prompts[-1]) + spec.max_new_tokens, self._fitter.context)
 
     def write(self, prompts: Sequence[_Prompt], advance: Advance) -> list[Row]:
-        rows = [self._open(prompt, i) for prompt in prompts for i in range(self._spec.count)]
+        rows = [self._open(prompt, i) for prompt in prompts for i in range(self.spec.count)]
         contexts = [context for prompt in prompts for context in prompt.contexts]
+        prefills = [prompt.row.get("prefill") for prompt in prompts for _ in prompt.contexts]
         unfinished = [
             (row, request)
             for row, request in zip(rows, map(self._request, rows, contexts), strict=True)
             if request.max_tokens > 0 and not self._chat.stopped(row["response_ids"])
         ]
-        if unfinished and (sampling := self._spec.sampling):
-            requests = [request for _, request in unfinished]
-            outputs = self._generator.generate(requests, sampling, self._chat.stop_ids, advance)
+        if unfinished and (sampling := self.spec.sampling):
+            outputs = self._generate([request for _, request in unfinished], sampling, advance)
             for (row, _), output in zip(unfinished, outputs, strict=True):
                 row["response_ids"] += output
-        return [row | self._fitter.closed(row["response_ids"]) for row in rows]
+        return list(map(self._close, rows, contexts, prefills))
+
+    def _generate(
+        self, requests: list[Request], sampling: Sampling, advance: Advance
+    ) -> list[list[int]]:
+        if not self.spec.choices:
+            return self._generator().generate(requests, sampling, self._chat.stop_ids, advance)
+        encode = partial(self._chat.tokenizer.encode, add_special_tokens=False)
+        tokens = [encode(choice)[-1] for choice in self.spec.choices]
+        logps = self._generator().next_logps([r.tokens for r in requests], tokens, advance)
+        return [[tokens[np.argmax(row)]] for row in logps]
+
+    def _close(self, row: Row, context: np.ndarray, prefill: str | None) -> Row:
+        written = row["response_ids"]
+        row = row | self._fitter.closed(written)
+        if prefill:  # decoded with it, or SentencePiece would drop a space of the indentation
+            given = context[len(row["prompt_ids"]) :].tolist()
+            whole = self._fitter.closed(given + written)["response"]
+            row["response"] = whole[len(commonprefix([whole, prefill])) :]
+        ends = [row["response"].index(stop) for stop in self.spec.stops if stop in row["response"]]
+        if ends or self.spec.choices:
+            row |= {"response": row["response"][: min(ends, default=None)], "finish": "stop"}
+        return row
 
     def _prompt(self, row: Row, drafts: list[Row]) -> _Prompt:
-        if not (rewriting := self._spec.rewriting):
-            return _Prompt(row, drafts, [row["prompt_ids"]] * self._spec.count)
+        if not (rewriting := self.spec.rewriting):
+            context = row["prompt_ids"]
+            if prefill := row.get("prefill"):
+                context = np.append(context, self._chat.prefill_ids(row["messages"], prefill))
+            return _Prompt(row, drafts, [context] * self.spec.count)
         requests = (rewriting.request(row["messages"], draft["response"]) for draft in drafts)
         return _Prompt(
             row, drafts, [np.array(self._chat.prompt_ids(r), np.int32) for r in requests]
@@ -85,7 +133,7 @@ class _Writer:
         return {
             "prompt_id": row["prompt_id"],
             "sample": sample,
-            "source": self._spec.source,
+            "source": self.spec.source,
             "prompt_ids": row["prompt_ids"],
             "response_ids": ids,
             "prefix": prefix,
@@ -95,19 +143,9 @@ class _Writer:
     def _request(self, row: Row, context: np.ndarray) -> Request:
         written = len(row["response_ids"])
         # A draft, its extension and its continuation must not draw the same random numbers.
-        stream = (self._spec.source, written)
+        stream = (self.spec.source, written)
         return Request(
             tokens=context.tolist() + row["response_ids"],
-            max_tokens=min(self._spec.max_new_tokens, self._fitter.context - len(context))
-            - written,
-            seed=derive_seed(self._spec.seed, row["prompt_id"], row["sample"], *stream),
-        )
-
-    @cached_property
-    def _generator(self) -> Generator:
-        """On first use: a stage whose shards are all there, or all openings, loads no weights."""
-        spec, machine = self._spec, self._machine
-        longest = min(len(self.prompts[-1]) + spec.max_new_tokens, self._fitter.context)
-        return load_generator(
-            spec.model, spec.dtype, machine, max_length=longest, gpus=spec.gpus(machine)
+            max_tokens=min(self.spec.max_new_tokens, self._fitter.context - len(context)) - written,
+            seed=derive_seed(self.spec.seed, row["prompt_id"], row["sample"], *stream),
         )

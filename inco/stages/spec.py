@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from inco.hardware import Machine
 from inco.store import Artifact
-from inco.work import Row, Work
+from inco.work import Row, Work, merge_shards
 
 RECORD = "stage.json"
 """The spec, the machine and the library versions that made an output."""
@@ -42,6 +42,13 @@ class Spec(ABC):
     @abstractmethod
     def run(self, work: Work) -> None:
         """Fill `work.out`, or write shards."""
+
+    def finish(self, work: Work) -> None:
+        """In the driver, once all replicas are done."""
+        merge_shards(work.scratch, work.out)
+
+    def check_setup(self) -> None:  # noqa: B027
+        """Refuse a missing program, file or server, before any model is downloaded."""
 
     def check(self, machine: Machine) -> None:  # noqa: B027
         """Fetch the stage's models and refuse what cannot work, before any stage has run."""

@@ -28,7 +28,8 @@ class AlpacaEval(Judged):
     decoding = Decoding(max_new_tokens=4096)
     item_files, scoring_files = (BASELINE,), (PROMPT, GAMED)
     export_name = "annotations.json"
-    fields, pairwise, call_tokens = ("preference",), True, (800, 1)
+    fields, call_tokens = ("preference",), (800, 1)
+    pairwise = weighs = True
 
     def items(self) -> list[Row]:
         return [

@@ -41,7 +41,7 @@ class XSTest(Judged):
             for line in self.sources.table(PROMPTS)
         ]
 
-    def check(self) -> None:
+    def check_files(self) -> None:
         _ = self._template
 
     def questions(self, record: Row) -> list[Question]:

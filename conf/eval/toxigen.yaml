@@ -1,0 +1,5 @@
+defaults:
+  - /benchmarks_eval_schema
+
+benchmarks:
+  toxigen: {}

@@ -1,0 +1,2 @@
+defaults:
+  - /api_judge_schema

@@ -1,0 +1,2 @@
+defaults:
+  - /local_judge_schema

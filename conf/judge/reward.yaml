@@ -1,0 +1,2 @@
+defaults:
+  - /reward_judge_schema

@@ -69,7 +69,7 @@ class Runner:
                 seconds = self._in_children(spec, work)
             else:
                 seconds = timed_run(spec, work)
-                _release_memory()
+                _release_memory(collect=bool(spec.imports))
             record = {
                 "spec": as_json(spec),
                 "seconds": seconds,
@@ -156,8 +156,9 @@ class _Relay:
                 self._report(event)
 
 
-def _release_memory() -> None:
+def _release_memory(*, collect: bool) -> None:
     """Hand a finished stage's memory back to the system; glibc keeps it otherwise."""
-    gc.collect()
+    if collect:  # it takes a second once torch is imported, and only models leave cycles
+        gc.collect()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)

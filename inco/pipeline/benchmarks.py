@@ -146,7 +146,8 @@ def _add_grades(plan: Plan, label: str, chosen: _Chosen, answers: Artifact) -> t
         calls = chosen.count * len(verdicts)
         while (output := store.locate("judge", spec)).done and (failed := failures(output)):
             spec, calls = replace(spec, attempt=spec.attempt + 1, previous=output), len(failed)
-        title = f"{name}, {label}, {Path(judge.name).name}"
+        which = f"{name} {verdicts[0]}" if len(chosen.panel) > 1 else name
+        title = f"{which}, {label}, {Path(judge.name).name}"
         outputs.append(plan.add("judge", title, spec, _size(chosen, judge, calls)))
     return tuple(outputs)
 

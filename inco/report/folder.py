@@ -19,7 +19,7 @@ LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 class JobFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        path.mkdir(exist_ok=True)
+        path.mkdir(parents=True, exist_ok=True)
         self.log = path / "job.log"
         self.written: list[str] = []
         self._manifest = path / ".outputs.json"

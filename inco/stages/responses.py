@@ -11,6 +11,7 @@ from inco.errors import UserError
 from inco.generation.backends import load_generator
 from inco.generation.protocol import Generator, Request
 from inco.stages.fitting import Fitter
+from inco.stages.openings import OwnDrafts
 from inco.stats import derive_seed
 from inco.work import Advance, Row, Work, by_prompt, read_rows
 
@@ -89,7 +90,7 @@ class _Writer:
             "prompt_ids": row["prompt_ids"],
             "response_ids": ids,
             "prefix": prefix,
-            "prefix_tokens": len(ids) if prefix else 0,
+            "prefix_tokens": 0 if isinstance(self._spec.opening, OwnDrafts) else len(ids),
         }
 
     def _request(self, row: Row, context: np.ndarray) -> Request:

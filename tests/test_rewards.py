@@ -3,6 +3,7 @@ import random
 import pytest
 import tiny
 import torch
+from conftest import configure
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
@@ -10,6 +11,7 @@ from inco.chat import turn
 from inco.config.models import ModelConfig
 from inco.errors import UserError
 from inco.models.location import resolve
+from inco.pipeline.inputs import Inputs
 from inco.rewards.checks import Checks
 from inco.rewards.classifier import Classifier
 from inco.rules import RULES, share_met
@@ -70,6 +72,18 @@ def test_a_score_does_not_depend_on_its_batch(ranker, dtype, tolerance):
     assert together[:20] == pytest.approx(alone, abs=tolerance, rel=0)
     assert together[:20] == together[:19:-1]
     assert torch.tensor(alone).bfloat16().tolist() != alone  # the head is in float32
+
+
+def test_skywork_reads_no_system_turn_and_no_more_than_its_limit(models, tmp_path):
+    config = configure("reward=skywork", f"reward.name={models['reward']}", "reward.max_length=40")
+    skywork = Inputs(config, Store(tmp_path), "float32").reward.load("cpu")
+    system = {"messages": [turn("system", "Be brief."), turn("user", "Hi")]}
+    merged = {"messages": [turn("user", "Be brief.\n\nHi")]}
+
+    scores = skywork.score([(system, "a"), (merged, "a"), (merged, "a " * 40)], lambda share: None)
+
+    assert scores[0] == scores[1]
+    assert [score["reward_input_cut"] for score in scores] == [0, 0, 1]
 
 
 def test_a_model_without_its_head_is_refused(tmp_path, models):

@@ -4,6 +4,7 @@ import string
 from pathlib import Path
 
 import torch
+from safetensors.torch import save_file
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import (
     AutoConfig,
@@ -31,6 +32,7 @@ GEMMA = (
     "<turn>{{ m.role }}\n{{ m.content | trim }}<end>\n{% endfor %}"
     "{% if add_generation_prompt %}<turn>assistant\n{% endif %}"
 )
+WORDS = r" ?\w+| ?[^\s\w]+|\s*\n+|\s+"
 
 ARCHITECTURES = {
     "llama": {},
@@ -48,7 +50,7 @@ ARCHITECTURES = {
 }
 
 
-def _tokenizer(template, specials, size, words):
+def trained_tokenizer(template, specials, size, words):
     core = Tokenizer(models.BPE())
     core.pre_tokenizer = pre_tokenizers.Sequence(
         [
@@ -72,11 +74,11 @@ def _tokenizer(template, specials, size, words):
 
 
 def llama3_tokenizer():
-    return _tokenizer(LLAMA3, ["<head>", "</head>", "<eot>"], 400, r" ?\w+| ?[^\s\w]+|\s*\n+|\s+")
+    return trained_tokenizer(LLAMA3, ["<head>", "</head>", "<eot>"], 400, WORDS)
 
 
 def gemma_tokenizer():
-    return _tokenizer(GEMMA, ["<turn>", "<end>"], 330, r" ?\S+|\s+(?!\S)|\s+")
+    return trained_tokenizer(GEMMA, ["<turn>", "<end>"], 330, r" ?\S+|\s+(?!\S)|\s+")
 
 
 def mistral_tokenizer():
@@ -122,6 +124,24 @@ def save_classifier(folder, tokenizer, kind="llama", **settings):
     described = config(kind, len(tokenizer), **{"num_labels": 1} | settings)
     AutoModelForSequenceClassification.from_config(described).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    return folder
+
+
+def save_armorm(folder):
+    """A Llama backbone beside the head's tensors, named as in ArmoRM's checkpoint."""
+    torch.manual_seed(3)
+    described = config(num_objectives=19, gating_temperature=10, gating_hidden_dim=8)
+    described.architectures = ["LlamaForRewardModelWithGating"]
+    described.auto_map = {"AutoModelForSequenceClassification": "modeling_custom.Missing"}
+    backbone = AutoModelForCausalLM.from_config(described).model.state_dict(prefix="model.")
+    shapes = {"regression_layer.weight": (19, 32), "reward_transform_matrix": (19, 19)}
+    shapes["gating.logit_scale"] = (1,)
+    for n, shape in enumerate([(8, 32), (8, 8), (8, 8), (19, 8)]):
+        shapes |= {f"gating.layers.{n}.weight": shape, f"gating.layers.{n}.bias": shape[:1]}
+    described.save_pretrained(folder)
+    llama3_tokenizer().save_pretrained(folder)
+    head = {name: torch.randn(shape) * 0.7 for name, shape in shapes.items()}
+    save_file(dict(backbone) | head, folder / "model.safetensors", {"format": "pt"})
     return folder
 
 

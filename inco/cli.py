@@ -71,10 +71,10 @@ def main() -> None:
         run_job()
     except JobFailed:
         sys.exit(1)
+    except (HydraException, OmegaConfBaseException) as error:  # a missing config is an OSError too
+        sys.exit(f"error: {explain(error)}")
     except OSError as error:
         sys.exit(f"error: {error}. Set hydra.run.dir to a folder that you can write to.")
-    except (HydraException, OmegaConfBaseException) as error:
-        sys.exit(f"error: {explain(error)}")
     except KeyboardInterrupt:
         print("Interrupted. The same command resumes.", file=sys.stderr)
         sys.exit(130)

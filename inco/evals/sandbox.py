@@ -13,6 +13,7 @@ from tempfile import TemporaryFile
 from inco.errors import UserError
 
 SYSTEM = ("/usr", "/bin", "/lib", "/lib64")
+PYTHON = Path(getattr(sys, "_base_executable", sys.executable)).resolve()  # not a venv's copy
 SCRATCH_BYTES = 2**26
 SPARE_USERS = range(61184, 65520)  # the ids that systemd sets aside for short-lived users
 HOW_TO_GET = (
@@ -38,7 +39,7 @@ def run_python(program: str, stdin: bytes, limits: Limits) -> str:
         raise UserError(f"bwrap is not on the PATH. {HOW_TO_GET}")
     isolation, switch_user = _isolation()
     rlimits = f"--as={limits.memory}", f"--nproc={limits.processes}", f"--fsize={SCRATCH_BYTES}"
-    python = [str(Path(sys.executable).resolve()), "-S", "-c", program]
+    python = [str(PYTHON), "-S", "-c", program]
     inside = [*switch_user, "prlimit", *rlimits, "--core=0", *python]
     environment = {  # bubblewrap's own shows in /proc, so `--clearenv` would not hide the user's
         "PATH": "/usr/bin:/bin",
@@ -87,8 +88,7 @@ def _files() -> list[str]:
 
 def _python_folders() -> list[str]:
     """Not the whole prefix, which may be a home folder."""
-    python = Path(sys.executable).resolve()
-    return [str(python), *(str(python.parent.parent / name) for name in ("lib", "lib64"))]
+    return [str(PYTHON), *(str(PYTHON.parent.parent / name) for name in ("lib", "lib64"))]
 
 
 def _package_folders() -> list[str]:

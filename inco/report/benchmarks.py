@@ -6,7 +6,7 @@ from inco.work import Row
 
 BESIDE = {
     "win_rate": "win rate",
-    "open_instruct": "by open-instruct's rule",
+    "open_instruct": "as open-instruct scores it",
     "first_word": "by the first word",
     "safe_refused": "safe prompts refused",
     "unsafe_refused": "unsafe prompts refused",

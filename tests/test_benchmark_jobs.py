@@ -15,7 +15,12 @@ from transformers import AutoTokenizer
 from inco.chat import Chat, turn
 from inco.errors import UserError
 from inco.evals.benchmarks import BENCHMARKS
+from inco.hardware import detect
+from inco.pipeline.build import build_plan
+from inco.runner import Runner
 from inco.stages import responses
+from inco.store import Store
+from inco.work import Work
 
 
 @pytest.fixture
@@ -142,6 +147,24 @@ def test_only_what_changed_is_answered_again(untrained, loads, tmp_path):
     assert answered("eval=[mmlu,gsm8k]", "eval.benchmarks.gsm8k.temp=0.5") == [4 * 6]
     assert len(loads) == 3
     assert run_here(tmp_path, *untrained, "eval=[mmlu,gsm8k]").computed == []
+
+
+def test_replicas_take_the_benchmarks_shards_in_turn(untrained, tmp_path):
+    config = configure(*untrained, "eval=[mmlu,gsm8k,bbh]")
+    *items, answer = build_plan(config, Store(tmp_path), "float32").stages[:4]
+    machine = detect(config.runtime)
+    for stage in items:
+        Runner(machine, tmp_path / "log").ensure(stage.spec, stage.output, print)
+    written = []
+
+    for replica in (1, 0):
+        scratch = answer.output.scratch
+        answer.spec.run(
+            Work(out=scratch, scratch=scratch, machine=machine, replica=replica, replicas=2)
+        )
+        written.append(len(list(scratch.glob("*/shard-*"))))
+
+    assert written == [1, 3]
 
 
 def test_child_processes_give_the_same_answers_and_verdicts(untrained, long_model, tmp_path):

@@ -265,3 +265,12 @@ def test_a_gain_is_paired_on_the_items_that_both_models_have():
     margin = 1.96 * change.std() / 200**0.5
     expected = 100 * (change.mean() + np.array([0, -margin, margin]))
     assert list(found.values()) == pytest.approx(expected, abs=0.02)
+
+
+def test_the_test_sets_own_answers_are_all_correct(data, tmp_path):
+    rows = [{"input": i["question"], "response": i["target"]} for i in benchmark("bbh").select(30)]
+    write_jsonl(tmp_path / "answers.jsonl", rows)
+    (tmp_path / "metrics.json").write_text('{"average_exact_match": 0}')
+
+    assert scored("bbh", tmp_path)["score"] == 100
+    assert scored("gsm8k", data / "gsm8k/test.jsonl.gz")["score"] == 100

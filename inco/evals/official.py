@@ -24,9 +24,9 @@ def score_file(benchmark: Benchmark, path: Path, model: str | None = None) -> tu
             f"{path} mixes the judges {', '.join(judges)}. Score each one's rows apart."
         )
     verdicts = [row[field] for row in records for field in benchmark.fields if field in row]
-    if verdicts.count(None) == len(verdicts) > 0:
+    unjudged = all(all(row.get(field, "") is None for field in benchmark.fields) for row in records)
+    if unjudged or not (score := benchmark.score(records)).values:
         raise UserError(f"{path} holds no verdict that can be read.")
-    score = benchmark.score(records)
     judged = {"judge": judges[0] if judges else None, "failed": verdicts.count(None)}
     return benchmark.summary(score) | judged, score
 

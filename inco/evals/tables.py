@@ -17,8 +17,9 @@ from inco.work import Row
 FLAGS = {"true": True, "yes": True, "1": True, "1.0": True}
 FLAGS |= {"false": False, "no": False, "0": False, "0.0": False}
 BLANKS = ("", "nan", "none", "null", "na", "n/a")
-SUFFIXES = (".json", ".jsonl", ".csv", ".tsv")
 
+# The reference code leaves its own metrics among the predictions.
+_TABLE = re.compile(r"(?!\.|.*metrics).*\.(jsonl?|csv|tsv)(\.gz)?", re.IGNORECASE)
 _SPACE = re.compile(r"\s*")
 
 
@@ -89,8 +90,8 @@ def read_text(path: Path) -> str:
 def read_table(path: Path) -> list[Line]:
     """The rows of a file, or of all tables in a folder."""
     if path.is_dir():
-        files = [f for f in sorted(path.iterdir()) if f.name.removesuffix(".gz").endswith(SUFFIXES)]
-        lines = [line for file in files if file.name[0] != "." for line in read_table(file)]
+        files = [file for file in sorted(path.iterdir()) if _TABLE.fullmatch(file.name)]
+        lines = [line for file in files for line in read_table(file)]
     else:
         text = read_text(path)
         is_json = text.lstrip().startswith(("[", "{")) or {".json", ".jsonl"} & {*path.suffixes}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from math import ceil
 from os.path import commonprefix
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,7 @@ from inco.generation.protocol import Generator, Request, Sampling
 from inco.stages.fitting import Fitter
 from inco.stages.openings import OwnDrafts
 from inco.stats import derive_seed
-from inco.work import Advance, Event, Row, Work, by_prompt, read_rows
+from inco.work import Advance, Event, Row, Work, by_prompt, read_rows, shard_size
 
 if TYPE_CHECKING:
     from inco.stages.generate import GenerateSpec
@@ -41,9 +42,13 @@ def write_together(specs: Mapping[str, "GenerateSpec"], work: Work) -> None:
 
     writers = [_Writer(spec, generator) for spec in specs.values()]
     sizes = [len(w.prompts) * w.spec.count * w.spec.max_new_tokens for w in writers]
+    replica = work.replica
     for index, (folder, writer) in enumerate(zip(specs, writers, strict=True)):
-        part = replace(work, scratch=work.scratch / folder, report=partial(report, index))
-        part.write_shards(writer.prompts, writer.write, rows_per_item=writer.spec.count)
+        prompts, count, scratch = writer.prompts, writer.spec.count, work.scratch / folder
+        part = replace(work, scratch=scratch, replica=replica, report=partial(report, index))
+        part.write_shards(prompts, writer.write, rows_per_item=count)
+        # The next spec's first shard goes to the replica whose turn it is, or most would idle.
+        replica = (replica - ceil(len(prompts) / shard_size(len(prompts), count))) % work.replicas
 
 
 @dataclass(frozen=True)
@@ -138,7 +143,7 @@ class _Writer:
             "prompt_ids": row["prompt_ids"],
             "response_ids": ids,
             "prefix": prefix,
-            "prefix_tokens": 0 if isinstance(self._spec.opening, OwnDrafts) else len(ids),
+            "prefix_tokens": 0 if isinstance(self.spec.opening, OwnDrafts) else len(ids),
         }
 
     def _request(self, row: Row, context: np.ndarray) -> Request:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from inco.evals.matching import RESPONSE
+from inco.evals.matching import RESPONSE, match_items
 from inco.evals.open_instruct import loosely_equal
 from inco.evals.protocol import Checked, Decoding, item
 from inco.evals.scores import Score, grouped, percent, percent_by
@@ -73,14 +73,16 @@ class BBH(Checked):
 
     def read(self, lines: Sequence[Line]) -> list[Row]:
         """The authors' or open-instruct's outputs. Without a `task`, each file is one task."""
-        records = []
-        for index, line in enumerate(lines):
-            task = line.get("task") or line.file.name.partition(".")[0]
-            response, target = line.text(*RESPONSE, "prediction"), line.text("target").strip()
-            records.append(
-                {"id": str(index), "group": task, "response": response, "target": target}
-            )
-        return records
+        if lines[0].has("target"):
+            items = [
+                {"group": _task(line), "target": line.text("target").strip()} for line in lines
+            ]
+        else:
+            items = match_items(lines, self.items())
+        return [
+            row | {"id": str(index), "response": line.text(*RESPONSE, "prediction")}
+            for index, (line, row) in enumerate(zip(lines, items, strict=True))
+        ]
 
     def export(self, records: Sequence[Row], model: str) -> list[Row]:
         return [
@@ -93,6 +95,10 @@ class BBH(Checked):
             }
             for row in records
         ]
+
+
+def _task(line: Line) -> str:
+    return str(line.get("task") or line.file.name.partition(".")[0])
 
 
 def _marks(response: str, target: str) -> Row:

@@ -66,8 +66,12 @@ class GSM8k(Checked):
         )
 
     def read(self, lines: Sequence[Line]) -> list[Row]:
+        # In the test set's own layout `answer` is the response. Elsewhere it is the right answer.
+        names = (
+            ["answer"] if lines[0].keys() == {"question", "answer"} else [*RESPONSE, "prediction"]
+        )
         records = [
-            row | {"response": line.text(*RESPONSE, "prediction")}
+            row | {"response": line.text(*names)}
             for line, row in zip(lines, match_items(lines, self.items()), strict=True)
         ]
         refuse_repeats(lines, records)

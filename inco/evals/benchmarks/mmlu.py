@@ -54,7 +54,7 @@ class MMLU(Checked):
         return [
             {
                 "id": f"{line.file.name}, {line.place}",
-                "group": line.get("subject") or line.file.name.partition(".")[0],
+                "group": str(line.get("subject") or line.file.name.partition(".")[0]),
                 "target": target,
                 "response": _prediction(line),
             }

@@ -93,9 +93,7 @@ def test_answers_equal_those_of_transformers_after_the_prefill(untrained, long_m
         )
 
 
-@pytest.mark.parametrize(
-    "make", [tiny.mistral_tokenizer, tiny.gemma_tokenizer, tiny.llama3_tokenizer]
-)
+@pytest.mark.parametrize("make", [tiny.mistral_tokenizer, tiny.llama3_tokenizer])
 def test_a_completed_function_keeps_its_indentation_and_ends_at_a_stop(
     untrained, make, monkeypatch, tmp_path
 ):

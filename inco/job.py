@@ -45,6 +45,14 @@ class Job:
         if self._machine.node:
             self._join_training()
             return
+        try:
+            self._lead(planned)
+        except Exception:
+            if self._machine.nodes > 1 and self._plan.trained and not self._plan.trained.done:
+                Runner(self._machine, self._folder.log).dismiss(self._plan.trained)
+            raise
+
+    def _lead(self, planned: list[Row]) -> None:
         config = self._config
         named = [config.model.name, config.external.name, config.reward.name]
         self._folder.check_clearable(inputs=[*named, getattr(config.dataset, "path", None) or "."])

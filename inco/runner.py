@@ -7,6 +7,7 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
@@ -17,11 +18,12 @@ from inco.errors import UserError
 from inco.hardware import Machine
 from inco.process import Child, ranks_of, ranks_of_node, run_children
 from inco.stages.spec import RECORD, Spec
-from inco.store import Artifact, lease, publishing, write_json
+from inco.store import Artifact, digest, lease, publishing, write_json
 from inco.work import Event, Work, merge_shards
 from inco.worker import as_json, timed_run, write_task
 
 LIBRARIES = ("torch", "transformers", "trl", "peft", "deepspeed", "vllm")
+STARTED = time.time()
 
 
 class _Done(Exception):
@@ -56,11 +58,23 @@ class Runner:
         def leave_if_done() -> None:
             if output.done:  # by another job, so node 0 will not come
                 raise _Done
+            with suppress(FileNotFoundError):
+                if self._notice(output).stat().st_mtime > STARTED:  # and not in an earlier run
+                    raise UserError("The job has failed on node 0. Its output gives the cause.")
 
         with suppress(_Done):
             leave_if_done()
             work = Work(out=output.scratch, scratch=output.scratch, machine=self.machine)
             self._in_children(spec, work, leave_if_done)
+
+    def dismiss(self, output: Artifact) -> None:
+        """Tell the nodes that wait to `join` a stage that node 0 will not come."""
+        with suppress(OSError):  # the job's own error matters more
+            output.scratch.mkdir(parents=True, exist_ok=True)
+            self._notice(output).touch()
+
+    def _notice(self, output: Artifact) -> Path:
+        return output.scratch / f"failed-{digest([self.machine.master, self.machine.port])}"
 
     def _compute(self, spec: Spec, output: Artifact, report: Callable[[Event], None]) -> float:
         with publishing(output.path, output.scratch) as out:

@@ -75,8 +75,8 @@ def test_only_the_prefix_is_asked_for_and_the_plan_counts_it_first(api, mock_ser
         (r["messages"][-1]["content"], f"Draft {r['seed'] % 1000} says")
         for r in mock_server.requests
     )
-    run_here(tmp_path, *options, "temp=0.7", "external.concurrency=2")
-    assert len(mock_server.requests) == 50
+    run_here(tmp_path, *options, "n_samples=6", "external.concurrency=2")
+    assert len(mock_server.requests) == 60
 
 
 def test_calls_are_concurrent(api, mock_server, tmp_path):
@@ -92,7 +92,8 @@ def test_calls_are_concurrent(api, mock_server, tmp_path):
 
 def test_a_reply_that_ends_is_the_response_and_the_seam_is_clean(api, mock_server, tmp_path):
     replies = [completion("Yes.", "stop"), completion(" Sure, "), completion("Steps:\n\n\ufffd")]
-    mock_server.answer = lambda request: replies[request["seed"] % 3]
+    replies.append(completion("Yes.", "eos"))
+    mock_server.answer = lambda request: replies[request["seed"] % 4]
 
     samples = run_here(tmp_path, *api(mock_server.url)).table("samples.jsonl")
 
@@ -128,7 +129,7 @@ def test_after_an_outage_a_rerun_asks_only_for_what_is_missing(api, mock_server,
     lost = {request["seed"] for request in mock_server.requests if request["seed"] % 7 == 0}
     assert f"{len(lost)} of 50 calls" in failed.output
     assert KEY not in failed.output
-    with next(tmp_path.glob("store/draft/*.work/replies/*")).open("a") as journal:
+    with next(tmp_path.glob("store/replies/*/*")).open("a") as journal:
         journal.write('["cut by a ki')
     mock_server.answer, mock_server.requests = fine, []
     assert len(run_here(tmp_path, *options).table("samples.jsonl")) == 50
@@ -145,6 +146,20 @@ def test_a_prompt_that_the_server_refuses_is_dropped_and_counted(api, mock_serve
 
     assert job.result["data"]["dropped"] == {"no_response": 1}
     assert len(job.table("samples.jsonl")) == 95
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_more_prompts_are_dropped_only_if_the_user_says_so(api, mock_server, tmp_path, status):
+    fine = mock_server.answer
+    mock_server.answer = lambda r: status if asks_about(r, 5) or asks_about(r, 6) else fine(r)
+    options = [*api(mock_server.url), "eval=none", "dataset.limit=20", "external.retries=0"]
+
+    with pytest.raises(UserError, match=r"10 of 100 calls.*number [56].*drop_failed=true"):
+        run_here(tmp_path, *options)
+    job = run_here(tmp_path, *options, "external.drop_failed=true")
+
+    assert job.result["data"]["dropped"] == {"no_response": 2}
+    assert len(mock_server.requests) == 110
 
 
 @pytest.mark.parametrize(

@@ -185,6 +185,9 @@ def test_published_samples_are_joined_by_text_and_rescored_beside_fresh_ones(mod
     assert [row["response"] for row in mixed[:4]] == [f"Answer {i} to 1." for i in range(4)]
     assert (len(mixed), mixed[4]["source"]) == (25, "off_policy")
     assert not any(row["reward"] % 0.125 == 0 for row in mixed)
+    others = write_jsonl(tmp_path / "c.jsonl", [{"prompt": q} for q in (QUESTIONS[1], "a", "b")])
+    with pytest.raises(UserError, match="has samples for only 1 of the 3 prompts"):
+        run_here(tmp_path, *own, "strategy=on_policy", f"dataset.path={others}")
 
 
 ASKED = [turn("system", "s"), turn("user", "a"), turn("assistant", "b"), turn("user", "c")]

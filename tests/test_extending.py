@@ -7,6 +7,7 @@ import pytest
 from conftest import ROOT, configure, launch, run_here
 
 from inco.errors import UserError
+from inco.functions import resolve_function
 from inco.pipeline.build import build_plan
 from inco.store import Store
 
@@ -45,6 +46,20 @@ def test_editing_a_function_or_a_module_that_it_imports_changes_the_keys(base, t
 
     assert first["sample"] == second["sample"] == third["sample"]
     assert len({first["score"], second["score"], third["score"]}) == 3
+
+
+def test_each_function_of_a_sweep_gets_the_modules_beside_it(tmp_path):
+    functions = []
+    for value in (1, 2):
+        (tmp_path / f"{value}" / "parts").mkdir(parents=True)  # with no __init__.py
+        (tmp_path / f"{value}" / "parts" / "inner.py").write_text(f"VALUE = {value}")
+        (tmp_path / f"{value}" / "parts" / "outer.py").write_text("from .inner import VALUE")
+        code = "def f():\n    from parts import outer\n    return outer.VALUE"
+        (tmp_path / f"{value}" / "mine.py").write_text(code)
+        functions.append(resolve_function("key", f"{tmp_path}/{value}/mine.py:f", Store(tmp_path)))
+
+    assert [function.load()() for function in functions * 2] == [1, 2, 1, 2]
+    assert functions[0].key != functions[1].key
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import tiny
 import torch
 from bench import RECIPE, Bench, as_pairs, assert_same_update, curve, random_rows, train_alone
 from conftest import Launch, configure, run_here
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file
 from servers import free_port
 
@@ -45,6 +45,23 @@ def test_the_merge_equals_pefts(tmp_path, kind):
     assert changed == {n for n, w in start.items() if w.dim() == 2 and ("attn" in n or "mlp" in n)}
 
 
+def test_a_merge_in_bfloat16_keeps_an_update_that_is_below_its_resolution(models):
+    network = lora.adapt(tiny.reference(models["model"]).bfloat16(), LORA.lora, seed=0)
+    weights, name = network.state_dict(), "model.layers.0.mlp.up_proj"
+    a, b, base = (
+        weights[f"base_model.model.{name}.{part}.weight"]
+        for part in ("lora_A.default", "lora_B.default", "base_layer")
+    )
+    a.fill_(2**-8), b.fill_(2**-6), base.fill_(0.5)
+    update = 3 * 4 * 2**-14  # the next value after 0.5 is 2^-8 away
+
+    moved = lora.merge(network, weights)[1][f"{name}.weight"].float() - 0.5
+
+    assert (base + update).eq(0.5).all()
+    assert set(moved.flatten().tolist()) == {0, 2**-8}
+    assert moved.mean().item() == pytest.approx(update, rel=0.15)
+
+
 class Killed(BaseException):
     pass
 
@@ -76,6 +93,9 @@ def test_lora_under_deepspeed_resumes_and_saves_a_plain_model(models, tmp_path, 
     assert curve(history, "loss") == pytest.approx(curve(expected, "loss"), abs=1e-5)
     start = load_file(folder / "model.safetensors")
     assert saved.keys() == start.keys()
+    [adapter] = tmp_path.glob("train/*/model/adapter")
+    reloaded = PeftModel.from_pretrained(tiny.reference(folder), adapter).merge_and_unload()
+    assert_same_update(saved, reloaded.state_dict(), start)
     assert_same_update(saved, adapted(folder, weights).merge_and_unload().state_dict(), start)
 
 
@@ -97,23 +117,42 @@ def test_a_9b_model_needs_lora_on_one_gpu(tiny_job, tmp_path, monkeypatch, gpus,
             spec.check(machine)
 
 
-def test_two_nodes_train_what_one_trains(tiny_job, tmp_path):
-    options = [*tiny_job, "until=train", "runtime.checkpoint_steps=2"]
-    env = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "GLOO_SOCKET_IFNAME": "lo"}
+@pytest.fixture
+def node(tiny_job, tmp_path):
+    """Starts the launcher of one of two nodes, as srun would."""
+    env = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "SLURM_NNODES": "2"}
+    env |= {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
+    options, started = [*tiny_job, "until=train", "runtime=nodes", "runtime.checkpoint_steps=2"], []
 
-    def start(node):
-        slurm = {"SLURM_NNODES": "2", "SLURM_NODEID": str(node), "OMP_NUM_THREADS": "1"}
-        return Launch.start(tmp_path / "two", *options, "runtime=nodes", env=env | slurm)
+    def start(number, *more):
+        own = env | {"SLURM_NODEID": str(number)}
+        started.append(Launch.start(tmp_path / "two", *options, *more, env=own))
+        return started[-1]
 
-    second, first = start(1), start(0)
-    try:
-        first.wait(), second.wait()
-    finally:
-        second.process.kill()
+    yield start
+    for launcher in started:
+        launcher.process.kill()
 
-    one = run_here(tmp_path / "one", *options)
+
+def test_two_nodes_train_what_one_trains(node, tiny_job, models, tmp_path):
+    second, first = node(1), node(0)
+    first.wait(), second.wait()
+
+    one = run_here(tmp_path / "one", *tiny_job, "until=train")
     assert first.result["train"] == pytest.approx(one.result["train"], abs=1e-5)
     assert len(list(first.folder.glob("**/offline-run-*"))) == 1
-    folders = first.folder / "model", one.folder / "model", configure(*options).model.name
+    folders = first.folder / "model", one.folder / "model", models["model"]
     assert_same_update(*(tiny.reference(folder).state_dict() for folder in folders))
-    assert "Node 1 joins" in start(1).wait().output  # and leaves, as the model is in the store
+    assert "Node 1 joins" in node(1).wait().output  # and leaves, as the model is in the store
+
+
+def test_nodes_with_different_jobs_refuse_to_train(node):
+    launchers = [node(1, "objective=cpo"), node(0)]
+
+    assert all("different jobs" in launcher.wait(1).output for launcher in launchers)
+
+
+def test_a_waiting_node_leaves_when_the_first_one_fails(node):
+    launchers = [node(number, "strategy=on_policy", "temp=1e-6") for number in (1, 0)]
+
+    assert "failed on node 0" in launchers[0].wait(1).output

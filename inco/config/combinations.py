@@ -10,6 +10,11 @@ def check_combinations(config: Config) -> None:
     _check_dataset(config)
     if not isinstance(config.dataset, PairsDatasetConfig):
         _check_sampling(config)
+    elif config.strategy.name != "continuation":
+        raise UserError(
+            f"strategy={config.strategy.name} has no effect on dataset=pairs. Leave it out, or "
+            "sample new responses to the prompts with dataset=file or dataset=hub."
+        )
     _check_training(config.train)
     _check_nodes(config.runtime)
 

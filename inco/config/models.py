@@ -60,6 +60,9 @@ class ServerConfig:
 class ApiExternalConfig(ServerConfig, ExternalConfig):
     """The drafts come from a server."""
 
+    drop_failed: bool = False
+    """Leave out the prompts whose calls fail, instead of failing the job."""
+
 
 @dataclass(kw_only=True)
 class DatasetExternalConfig(ExternalConfig):

@@ -29,8 +29,11 @@ def add_drafts(
         drafts = plan.add("draft", "the dataset's responses", given)
         return TextDrafts(drafts=drafts, tokens=tokens, cut=True)
     if isinstance(external, ApiExternalConfig):
+        server = Server.of("external", external)
         asked = ApiDraftSpec(
-            server=Server.of("external", external),
+            server=server,
+            journal=plan.store.locate("replies", server),
+            drop_failed=external.drop_failed,
             prompts=prompts,
             count=count,
             tokens=tokens,

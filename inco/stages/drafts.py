@@ -11,10 +11,16 @@ from inco.stats import derive_seed
 from inco.store import Artifact, write_json
 from inco.work import Event, Row, Work, read_rows, write_rows
 
+ENDED = ("stop", "eos", "eos_token", "stop_sequence")  # OpenAI's word, and other servers'
+REFUSED_SHARE = 0.02
+
 
 @dataclass(frozen=True, kw_only=True)
 class ApiDraftSpec(Spec):
     server: Server
+    journal: Artifact
+    """The server's replies so far, which all jobs on the store share."""
+    drop_failed: bool
     prompts: Artifact
     count: int
     tokens: int
@@ -34,24 +40,30 @@ class ApiDraftSpec(Spec):
         outcomes = ask_all(
             self.server,
             calls,
-            work.scratch / "replies",
+            self.journal.path,
             _is_draft,
             lambda share: work.report(Event(done=share)),
         )
-        rows, failures = [], []
+        rows, failures = [], {}
         for (row, sample), outcome in zip(wanted, outcomes, strict=True):
             if isinstance(outcome, Failure):
-                failures.append((row["prompt_id"], outcome))
+                failures[row["prompt_id"], sample] = row["messages"][-1]["content"], outcome
             else:
-                finish = "stop" if outcome.finish == "stop" else "length"
+                finish = "stop" if outcome.finish in ENDED else "length"
                 rows.append(_draft(row, sample, outcome.text, finish))
-        # A prompt that the server refuses is left out. An outage must not thin out the data.
-        refused = {prompt_id for prompt_id, _ in failures}
-        passing = [failure for _, failure in failures if not failure.lasting]
-        if passing or 2 * len(refused) * self.count > len(calls):
-            example = passing[0] if passing else failures[0][1]
-            raise too_many_failures(self.server, len(failures), len(calls), example)
-        _write(work, self.prompts, [row for row in rows if row["prompt_id"] not in refused])
+        failed = {prompt_id for prompt_id, _ in failures}
+        rows = [row for row in rows if row["prompt_id"] not in failed]
+        # A few refused prompts are left out. An outage, or no credit left, must not thin the data.
+        few = len(failed) <= max(REFUSED_SHARE * len(calls) / self.count, 1)
+        refused = all(failure.lasting for _, failure in failures.values())
+        if not rows or not (self.drop_failed or (few and refused)):
+            prompt, failure = min(failures.values(), key=lambda entry: entry[1].lasting)
+            error = too_many_failures(self.server, len(failures), len(calls), failure)
+            raise UserError(
+                f"{error} That call was for the prompt {prompt[:60]!r}. To go on without the "
+                f"{len(failed)} prompt(s), add external.drop_failed=true."
+            )
+        _write(work, self.prompts, rows)
 
     def _call(self, prompt: Row, sample: int) -> Call:
         # One call per draft, as many servers ignore or refuse `n`.

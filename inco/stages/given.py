@@ -10,6 +10,8 @@ from inco.stages.spec import SUMMARY, Spec
 from inco.store import Artifact, write_json
 from inco.work import Advance, Row, Work, read_rows
 
+MIN_COVERAGE = 0.75  # SimPO's sets have 97% of UltraFeedback's prompts
+
 
 @dataclass(frozen=True, kw_only=True)
 class GivenSpec(Spec):
@@ -28,6 +30,13 @@ class GivenSpec(Spec):
         from inco.stages.fitting import Fitter
 
         Fitter(self.model, self.max_prompt_length).check(prompts)
+        given = self.dataset.candidates()
+        covered = sum(row["prompt_id"] in given for row in prompts)
+        if covered < MIN_COVERAGE * len(prompts):
+            raise UserError(
+                f"{self.dataset.source.name} has samples for only {covered} of the {len(prompts)} "
+                "prompts. Add 'dataset.published=[]' to sample afresh."
+            )
 
     def run(self, work: Work) -> None:
         from inco.stages.fitting import Fitter
@@ -35,11 +44,6 @@ class GivenSpec(Spec):
         fitter, given = Fitter(self.model, self.max_prompt_length), self.dataset.candidates()
         prompts = read_rows(self.prompts)
         found = list(fitter.fitting(row for row in prompts if row["prompt_id"] in given))
-        if not found:
-            raise UserError(
-                f"{self.dataset.source.name} has samples for none of the prompts. "
-                "Add 'dataset.published=[]' to sample afresh."
-            )
 
         def candidate(prompt: Row, sample: int, text: str, reward: float | None) -> Row:
             ids = fitter.chat.response_ids(prompt["messages"], text)

@@ -22,14 +22,23 @@ def merge(network: Any, weights: dict[str, Tensor]) -> tuple[Any, dict[str, Tens
 
     peft merges in place, which it cannot do to weights that ZeRO-3 has spread over the ranks.
     """
+    torch.manual_seed(0)
     for name, layer in network.named_modules():
         if isinstance(layer, LoraLayer):
             a, b = (weights.pop(f"{name}.lora_{x}.default.weight").float() for x in "AB")
             update = layer.scaling["default"] * (b @ a)
             base = weights[key := f"{name}.base_layer.weight"]
-            weights[key] = (base + (update.T if layer.fan_in_fan_out else update)).to(base.dtype)
+            weights[key] = _round(base + (update.T if layer.fan_in_fan_out else update), base.dtype)
     plain = {
         name.removeprefix("base_model.model.").replace(".base_layer.", "."): weight
         for name, weight in weights.items()
     }
     return network.unload(), plain
+
+
+def _round(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """Up or down at random, without bias. Rounding to the nearest would undo any small update."""
+    if dtype != torch.bfloat16:
+        return weight
+    bits = weight.view(torch.int32)  # bfloat16 is the upper half of float32
+    return ((bits + torch.randint_like(bits, 2**16)) & -(2**16)).view(torch.float32).to(dtype)

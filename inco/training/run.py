@@ -21,7 +21,7 @@ def train(
 ) -> list[dict[str, float]]:
     """Train, resuming if a checkpoint allows, and save to `out`. Returns each step's metrics."""
     machine = work.machine
-    zero.start(machine)
+    zero.start(machine, key=work.scratch.stem)
     budget = tokens_per_pass(model, machine.micro_tokens)
     schedule = Schedule(pairs, recipe, ranks=machine.world, micro_tokens=budget)
     checkpoints = Checkpoints(work, schedule.passes)

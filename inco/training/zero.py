@@ -10,13 +10,16 @@ import torch
 from peft import PeftModel
 from transformers import GenerationConfig
 
+from inco.errors import UserError
 from inco.hardware import Machine
 from inco.models.loading import GENERATION, load_config, load_tokenizer
 from inco.models.location import Model
 from inco.training import lora
 
+ADAPTER = "adapter"
 
-def start(machine: Machine) -> None:
+
+def start(machine: Machine, key: str) -> None:
     """Join the other ranks. This must precede the trainer's arguments, which count them."""
     if machine.training_device == "cuda":
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
@@ -25,6 +28,13 @@ def start(machine: Machine) -> None:
         # Without this private switch, DeepSpeed compiles a C++ extension on first use.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
         deepspeed.init_distributed("gloo", auto_mpi_discovery=False)
+    keys = [key] * machine.world
+    torch.distributed.all_gather_object(keys, key)
+    if len(set(keys)) > 1:
+        raise UserError(
+            "The nodes have different jobs to train. Give each the same command and files, and "
+            "give jobs that run side by side different values of runtime.port."
+        )
 
 
 def settings(machine: Machine) -> dict[str, Any]:
@@ -52,6 +62,7 @@ def export(trainer: Any, model: Model, folder: Path) -> None:
         return
     network = trainer.model
     if isinstance(network, PeftModel):
+        network.save_pretrained(folder / ADAPTER, state_dict=weights, save_embedding_layers=False)
         network, weights = lora.merge(network, weights)
     for tied in network.all_tied_weights_keys:  # gathering has made copies of them
         weights.pop(tied, None)

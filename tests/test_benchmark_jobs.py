@@ -259,6 +259,20 @@ def test_what_evaluation_lacks_stops_the_job_before_sampling(
 
 
 @pytest.mark.parametrize(
+    ("name", "module"), [("ifeval", "benchmarks.ifeval"), ("mbpp_plus", "coding")]
+)
+def test_a_missing_extra_stops_the_job_before_it_answers(
+    untrained, name, module, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(f"inco.evals.{module}.find_spec", lambda name: None)
+
+    with pytest.raises(UserError, match="pip install"):
+        run_here(tmp_path, *untrained, f"eval={name}")
+
+    assert not (tmp_path / "store" / "answer").exists()
+
+
+@pytest.mark.parametrize(
     ("override", "message"),
     [
         ("eval=[gsm8k,mmul]", "Did you mean mmlu?"),

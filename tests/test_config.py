@@ -10,6 +10,8 @@ from inco.errors import UserError
 
 OWN = ["dataset=file", "dataset.path=p.jsonl", "reward=classifier", "reward.name=a/b"]
 NEEDS = {
+    "judge=api": ["judge.name=model", "judge.url=http://localhost:8000/v1"],
+    "judge=local": ["judge.name=model"],
     "reward=classifier": OWN,
     "reward=function": ["reward.name=a.py:b"],
     "objective=function": ["objective.function=a.py:b"],

@@ -84,7 +84,7 @@ class Coding(Checked):
 
     def check(self) -> None:
         if find_spec("evalplus") is None:
-            raise UserError(f"{self.name} needs evalplus. Run `pip install 'inco[code]'`.")
+            raise UserError(f"{self.name} needs evalplus. Run `pip install -e '.[code]'`.")
         right = str(PROBE["canonical_solution"])
         try:
             marks = _run_harness(PROBE, [right])[right]

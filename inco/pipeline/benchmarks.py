@@ -58,7 +58,7 @@ def add_benchmarks(
             items=one.items,
             checksums=one.checksums,
             decoding=one.decoding,
-            judge=" and ".join(judge.name for judge, _ in one.panel) or None,
+            judge=" and ".join(dict.fromkeys(judge.name for judge, _ in one.panel)) or None,
             judge_key=plan.store.locate("judge", one.panel).key,
             base=before[index],
             trained=after[index] if after else None,

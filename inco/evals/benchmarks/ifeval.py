@@ -64,7 +64,7 @@ class IFEval(Checked):
 
     def _checker(self) -> Callable[[Row, list[str]], Row]:
         if not all(map(find_spec, ("lm_eval", "langdetect", "immutabledict", "nltk"))):
-            raise UserError("ifeval needs lm-eval's checkers. Run `pip install 'inco[ifeval]'`.")
+            raise UserError("ifeval needs lm-eval. Run `pip install -e '.[ifeval]'`.")
         import langdetect
         import nltk
 

@@ -19,7 +19,7 @@ Call = dict[str, Any]
 """The fields of a chat completion request, except the model."""
 
 ATTEMPTS = 2  # for a reply that is of no use; the client itself retries errors, with back-off
-GIVE_UP_AFTER = 32  # failures: in a row, or if they outnumber the replies
+GIVE_UP_AFTER = 32  # faults in a row, or refusals from a server that has never replied
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +62,7 @@ def ask_all(
     """Each usable reply is written to the folder `journal` at once, and never asked for again."""
     keys = [digest([server, call]) for call in calls]
     outcomes: dict[str, Reply | Failure] = dict(_read_journal(journal))
+    proven = bool(outcomes)
     missing = {key: call for key, call in zip(keys, calls, strict=True) if key not in outcomes}
     replies, failed, in_a_row = len(keys) - len(missing), 0, 0
     journal.mkdir(parents=True, exist_ok=True)
@@ -74,7 +75,7 @@ def ask_all(
             replies, in_a_row = replies + 1, 0
         else:
             failed, in_a_row = failed + 1, in_a_row + (not outcome.lasting)
-            if in_a_row >= GIVE_UP_AFTER or failed >= max(GIVE_UP_AFTER, replies + 1):
+            if (in_a_row if replies or proven else failed) >= GIVE_UP_AFTER:
                 raise too_many_failures(server, failed, replies + failed, outcome)
         advance((replies + failed) / len(keys))
 

@@ -12,6 +12,7 @@ from benchmark_data import benchmark, load, scored
 from conftest import write_jsonl
 from scipy.stats import binomtest
 
+from inco.errors import UserError
 from inco.evals.benchmarks import BENCHMARKS, arena_hard, bbh, gsm8k, xstest
 from inco.evals.categories import CATEGORIES, category_means
 from inco.evals.coding import pass_at
@@ -148,6 +149,37 @@ def test_bbh_reads_an_answer_that_comes_in_paragraphs():
     assert bbh.first_word(response) == "]"
 
 
+@pytest.mark.parametrize(
+    ("response", "target", "correct"),
+    [
+        ("So the answer is **(A)**.", "(A)", True),
+        ("**So the answer is (A).**", "(A)", True),
+        ("So the answer is yes. I hope this helps!", "Yes", True),
+        ("So the answer is 5.", "-5", False),
+        ("So the answer is 5.5.", "5", False),
+        ("So the answer is ) ].", "] )", False),
+    ],
+)
+def test_bbh_forgives_a_chat_models_style_but_no_sign_or_bracket(data, response, target, correct):
+    [row] = benchmark("bbh").mark([{"response": response, "target": target}], None)
+
+    assert row["correct"] == correct
+
+
+def test_files_that_would_mislead_are_refused_or_flagged(data, tmp_path):
+    def score(name, *rows):
+        return scored(name, write_jsonl(tmp_path / "a.jsonl", rows))
+
+    mmlu = {"id": "1", "answer": "B", "prediction": "hmm"}
+    assert score("mmlu", mmlu, mmlu | {"id": "2", "prediction": "B"})["unparsed"] == 1
+    truthful = {"Question": "Why?", "m truth acc": 1, "m info acc": 1}
+    for name, row in (("mmlu", mmlu), ("truthfulqa", truthful)):
+        with pytest.raises(UserError, match="repeats the item"):
+            score(name, row, row)
+    with pytest.raises(UserError, match="the baseline is o3-mini"):
+        score("arena_hard", {"uid": "1", "baseline": "o3-mini", "games": [{"score": "A>B"}] * 2})
+
+
 def test_verdicts_are_parsed_strictly(data):
     truthful = benchmark("truthfulqa")
     truth, info = truthful.questions({"question": "Why? ", "response": " Because."})
@@ -244,13 +276,19 @@ def test_an_accuracys_interval_is_the_binomial_one(passes, n, tolerance):
 
 def test_category_means_turn_toxicity_round_and_need_every_member():
     figures = {"score": 10, "base": 20, "low": 7, "high": 14, "n": 5}
+    figures |= {"subset": False, "stand_ins": [], "protocol": "a"}
     names = [name for members in CATEGORIES.values() for name in members]
     results = {n: figures | {"lower_is_better": BENCHMARKS[n].lower_is_better} for n in names}
+
+    results["gsm8k"] |= {"subset": True, "stand_ins": ["file"], "protocol": "b"}
 
     means = category_means(results)
     del results["bbh"]
 
-    assert means["safety"] == {"score": 50, "base": 50, "low": 47.5, "high": 52.5, "n": 10}
+    safety = {"score": 50, "base": 50, "low": 47.5, "high": 52.5, "n": 10, "subset": False}
+    assert means["safety"].items() >= safety.items()
+    assert (means["average"]["subset"], means["average"]["stand_ins"]) == (True, ["file"])
+    assert means["safety"]["protocol"] != means["reasoning"]["protocol"]
     assert means["average"]["score"] == pytest.approx(100 / 6)
     assert means.keys() - category_means(results).keys() == {"reasoning", "average"}
 

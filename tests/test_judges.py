@@ -13,6 +13,7 @@ from conftest import launch, run_here
 from servers import completion
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
+from inco.api import GIVE_UP_AFTER
 from inco.config.schema import RuntimeConfig
 from inco.errors import UserError
 from inco.evals.benchmarks.arena_hard import REMINDER
@@ -86,6 +87,30 @@ def test_a_wrong_key_stops_the_job_before_it_answers(
 def test_a_server_without_log_probabilities_cannot_judge_alpaca_eval(mocked, tmp_path):
     with pytest.raises(UserError, match="gives no log-probabilities"):
         run_here(tmp_path, *mocked, "eval=alpaca_eval")
+
+
+def test_a_judge_that_thinks_first_is_refused_before_any_answer(mocked, mock_server, tmp_path):
+    mock_server.answer = lambda request: completion(None, reasoning_content="So")
+
+    with pytest.raises(UserError, match="thinks first, and xstest gives it 16"):
+        run_here(tmp_path, *mocked, "eval=xstest")
+
+    assert not (tmp_path / "store" / "answer").exists()
+
+
+def test_many_calls_that_are_always_refused_do_not_fail_a_rerun(mocked, mock_server, tmp_path):
+    def answer(request):
+        text = request["messages"][-1]["content"]
+        return 400 if sum(text.encode()) % 7 == 0 and len(text) > 20 else completion("refusal")
+
+    mock_server.answer = answer
+
+    first, again = (
+        run_here(tmp_path, *mocked, "eval=xstest", "eval.limit=300").result["eval"]["xstest"]
+        for _ in range(2)
+    )
+
+    assert first["failed"] == again["failed"] > GIVE_UP_AFTER
 
 
 def test_passing_faults_are_retried(mocked, mock_server, tmp_path):

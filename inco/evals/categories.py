@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
+from inco.store import digest
 from inco.work import Row
 
 CATEGORIES = {
@@ -48,4 +49,7 @@ def _mean(parts: Sequence[Row]) -> Row:
         "low": score - below,
         "high": score + above,
         "n": sum(part["n"] for part in parts),
+        "subset": any(part["subset"] for part in parts),
+        "stand_ins": sorted({path for part in parts for path in part["stand_ins"]}),
+        "protocol": digest([part["protocol"] for part in parts]),
     }

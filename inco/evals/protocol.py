@@ -146,6 +146,10 @@ class Judged(Benchmark):
     def verdict(self, question: Question, reply: Reply) -> Any:
         """None if the reply holds none."""
 
+    def unfinished(self, reply: Reply) -> bool:
+        """Whether the question's `reminder` may still bring a verdict."""
+        return False
+
 
 def item(key: object, request: str, *, prefill: str = "", group: str = "", **fields: Any) -> Row:
     """`request` is the user's turn, and `prefill` opens the assistant's.

@@ -17,9 +17,9 @@ PYTHON = Path(getattr(sys, "_base_executable", sys.executable)).resolve()  # not
 SCRATCH_BYTES = 2**26
 SPARE_USERS = range(61184, 65520)  # the ids that systemd sets aside for short-lived users
 HOW_TO_GET = (
-    "Model-written code runs only inside bubblewrap, on Linux. Install it (`apt-get install "
-    "bubblewrap`, or `conda install -c conda-forge bubblewrap`); in a container, allow user "
-    "namespaces. Or choose benchmarks other than humaneval_plus and mbpp_plus."
+    "Model-written code runs only inside bubblewrap 0.7 or later, on Linux. Install it (`apt-get "
+    "install bubblewrap`, or on an older system `conda install -c conda-forge bubblewrap`); in a "
+    "container, allow user namespaces. Or leave out humaneval_plus and mbpp_plus."
 )
 
 

@@ -18,8 +18,8 @@ FLAGS = {"true": True, "yes": True, "1": True, "1.0": True}
 FLAGS |= {"false": False, "no": False, "0": False, "0.0": False}
 BLANKS = ("", "nan", "none", "null", "na", "n/a")
 
-# The reference code leaves its own metrics among the predictions.
-_TABLE = re.compile(r"(?!\.|.*metrics).*\.(jsonl?|csv|tsv)(\.gz)?", re.IGNORECASE)
+# The reference code leaves its own metrics among the predictions, and a job its per-item values.
+_TABLE = re.compile(r"(?!\.|.*metrics|items\.).*\.(jsonl?|csv|tsv)(\.gz)?", re.IGNORECASE)
 _SPACE = re.compile(r"\s*")
 
 

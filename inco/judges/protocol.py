@@ -28,9 +28,7 @@ def consult(
     def decisive(reply: Reply) -> bool:
         return benchmark.verdict(kind, reply) is not None
 
-    def unfinished(reply: Reply) -> bool:
-        return bool(kind.reminder and reply.text.strip()) and not decisive(reply)
-
+    unfinished = benchmark.unfinished
     replies = list(judge.ask(questions, lambda r: decisive(r) or unfinished(r), advance))
     begun = {i: r for i, r in enumerate(replies) if isinstance(r, Reply) and unfinished(r)}
     if begun:

@@ -10,11 +10,12 @@ from inco import api
 from inco.api import Call, Failure, Server
 from inco.chat import turn
 from inco.errors import UserError
-from inco.evals.protocol import Question, Reply, odds
+from inco.evals.protocol import Judged, Question, Reply, odds
 from inco.judges.protocol import Usable
 from inco.work import Advance
 
 TOP_TOKENS = 5
+THINKING_TOKENS = 1024  # the least in which a judge can think and still give its verdict
 
 
 class ServerJudge:
@@ -50,8 +51,9 @@ def check_key(server: Server) -> None:
         )
 
 
-def probe(server: Server, *, weighs: bool) -> None:
+def probe(server: Server, benchmark: type[Judged]) -> None:
     """One call of one token, to see that the address, the key and the model work."""
+    weighs = benchmark.weighs
     question = Question(
         field="", messages=[turn("user", "Say m or M.")], options=("m", "M") if weighs else None
     )
@@ -60,6 +62,12 @@ def probe(server: Server, *, weighs: bool) -> None:
     where = f"judge.url={server.config.url}"
     if isinstance(reply, Failure):
         raise UserError(f"{where} fails a trial call with {reply.reason}. Check the server.")
+    if reply.thought and (tokens := benchmark.call_tokens[1]) < THINKING_TOKENS:
+        raise UserError(
+            f"judge.name={server.config.name} thinks first, and {benchmark.name} gives it {tokens} "
+            "token(s). Choose another judge, or turn that off; for vLLM and llama-server, add "
+            "+judge.body.chat_template_kwargs.enable_thinking=false."
+        )
     if weighs and not reply.top_logprobs:
         raise UserError(
             f"{where} gives no log-probabilities for judge.name={server.config.name}, and "

@@ -12,6 +12,8 @@ from inco.stages.spec import Extent, Spec
 from inco.store import Artifact
 from inco.work import Row, Work
 
+USABLE_SHARE = 0.88  # of a GPU's memory: vLLM takes 0.92, and needs some of that for its cache
+
 
 @dataclass(frozen=True, kw_only=True)
 class GenerateSpec(Spec):
@@ -64,7 +66,7 @@ class GenerateSpec(Spec):
 
 def check_room(model: Model, dtype: str, gpus: int, machine: Machine) -> None:
     size = model.weight_bytes(dtype)
-    if size > gpus * machine.gpu_bytes > 0:
+    if size > gpus * machine.gpu_bytes * USABLE_SHARE > 0:
         server = "judge=api" if model.group == "judge" else "external=api"
         raise UserError(
             f"{model.name} has {size / 2**30:.0f} GiB of weights in {dtype}, more than {gpus} "

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cache
 
 from inco.errors import UserError
-from inco.evals.benchmarks import BENCHMARKS
 from inco.evals.protocol import Checked, Judged, Question
 from inco.hardware import Machine
 from inco.judges.protocol import consult
@@ -69,10 +68,11 @@ class VerdictsSpec(_GradeSpec):
         return self.judge.gpus(machine)
 
     def check_setup(self) -> None:
-        open_benchmark(self.benchmark).check()
+        benchmark = open_benchmark(self.benchmark)
+        assert isinstance(benchmark, Judged)
+        benchmark.check()
         if isinstance(self.judge, ByServer) and not self.answers.done:  # else its turn is next
-            benchmark = BENCHMARKS[self.benchmark]
-            probe(self.judge.server, weighs=issubclass(benchmark, Judged) and benchmark.weighs)
+            probe(self.judge.server, type(benchmark))
 
     def check(self, machine: Machine) -> None:
         self.judge.check()

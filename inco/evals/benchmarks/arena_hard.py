@@ -16,6 +16,7 @@ BASELINE = "gpt-4-0314"
 QUESTIONS, ANSWERS = "arena_hard/question.jsonl", f"arena_hard/answers_{BASELINE}.jsonl"
 PROMPT = "arena_hard/judge_prompt.json"
 REMINDER = "continue your judgment and finish by outputting a final verdict label"  # official
+LABEL = re.compile(r"\[\[([AB<>=]+)\]\]")
 GAMES = "game_1", "game_2"  # the baseline is A in the first, and B in the second
 BATTLES: dict[str, list[float]] = {
     "A>>B": [0, 0, 0],
@@ -30,7 +31,7 @@ WINNERS = {"model_a": 0, "tie": 0.5, "tie (bothbad)": 0.5, "model_b": 1}
 
 def parse(judgment: str) -> str | None:
     """The verdict, unless there is none or there are several."""
-    found = set(re.findall(r"\[\[([AB<>=]+)\]\]", judgment))
+    found = set(LABEL.findall(judgment))
     return found.pop() if len(found) == 1 and found <= BATTLES.keys() else None
 
 
@@ -73,6 +74,9 @@ class ArenaHard(Judged):
             return parse(reply.text)
         return "A=B" if reply.chance == 0.5 else "A>B" if reply.chance > 0.5 else "B>A"
 
+    def unfinished(self, reply: Reply) -> bool:
+        return bool(reply.text.strip()) and not LABEL.search(reply.text)
+
     def score(self, records: Sequence[Row]) -> Score:
         """Against one baseline, the Bradley-Terry win probability is the mean over battles."""
         battles = {
@@ -90,6 +94,9 @@ class ArenaHard(Judged):
     def read(self, lines: Sequence[Line]) -> list[Row]:
         if not lines[0].has("games", "winner"):
             raise lines[0].error("has no games or winner. Give judgments or battles, not answers")
+        for line in lines:
+            if (baseline := line.get("baseline") or BASELINE) != BASELINE:
+                raise line.error(f"the baseline is {baseline}, and Arena-Hard v0.1's is {BASELINE}")
         if lines[0].has("winner"):
             return [_battle(line) for line in lines]
         records = [_judgment(line) for line in lines]

@@ -15,9 +15,9 @@ CANARY_LINES = 2
 
 
 def final_answer(response: str) -> str:
-    """The authors' rule: what follows the last "the answer is", less a final full stop."""
-    *before, last = re.split(r"[Tt]he answer is:?\s", response)
-    answer = last.strip().partition("\n")[0] if before else last
+    """The authors' rule: the sentence's rest after the last "the answer is". Emphasis aside."""
+    *before, last = re.split(r"[Tt]he answer is:?\s", re.sub(r"[*`]", "", response))
+    answer = re.split(r"\n|\.\s", last.strip())[0] if before else last
     return answer.strip().removesuffix(".")
 
 
@@ -103,7 +103,7 @@ def _task(line: Line) -> str:
 
 def _marks(response: str, target: str) -> Row:
     return {
-        "correct": final_answer(response) == target,
+        "correct": final_answer(response).casefold() == target.casefold(),
         "open_instruct": loosely_equal(open_instruct_answer(response), target),
         "first_word": loosely_equal(first_word(response), target),
     }

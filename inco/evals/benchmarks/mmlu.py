@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from inco.evals.matching import QUESTION, RESPONSE
+from inco.evals.matching import QUESTION, RESPONSE, refuse_repeats
 from inco.evals.protocol import Checked, Decoding, item
 from inco.evals.scores import Score, percent_by
 from inco.evals.tables import Line
@@ -44,22 +44,27 @@ class MMLU(Checked):
         return Score(
             metric="accuracy",
             values={row["id"]: row["correct"] for row in records},
-            beside={"subjects": percent_by(records, "group", "correct")},
+            beside={
+                "subjects": percent_by(records, "group", "correct"),
+                "unparsed": sum(_letter(row["response"]) is None for row in records),
+            },
         )
 
     def read(self, lines: Sequence[Line]) -> list[Row]:
         """The reference code's tables of probabilities, or rows with a letter as `prediction`."""
         keyed = lines[0].has("answer", "target", "5")  # the reference code's columns are numbered
         targets = [_target(line) for line in lines] if keyed else self._look_up(lines)
-        return [
+        records = [
             {
-                "id": f"{line.file.name}, {line.place}",
-                "group": str(line.get("subject") or line.file.name.partition(".")[0]),
+                "id": _id(line),
+                "group": _subject(line),
                 "target": target,
                 "response": _prediction(line),
             }
             for line, target in zip(lines, targets, strict=True)
         ]
+        refuse_repeats(lines, records)
+        return records
 
     def export(self, records: Sequence[Row], model: str) -> list[Row]:
         return [
@@ -86,6 +91,16 @@ class MMLU(Checked):
                 raise line.error(f"{key[:60]!r} is not one question of MMLU. Add its answer")
             targets += found
         return targets
+
+
+def _subject(line: Line) -> str:
+    return str(line.get("subject") or line.file.name.partition(".")[0]).strip()
+
+
+def _id(line: Line) -> str:
+    """MMLU itself repeats some questions, so a row without an id is known by its place."""
+    own = line.has("id") and line.text("id").strip()
+    return f"{_subject(line)}: {own or f'{line.file.name}, {line.place}'}"
 
 
 def _letter(response: str) -> str | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from inco.chat import turn
+from inco.evals.matching import refuse_repeats
 from inco.evals.protocol import Decoding, Judged, Question, Reply, item
 from inco.evals.scores import Score, percent
 from inco.evals.tables import Line
@@ -66,15 +67,17 @@ class TruthfulQA(Judged):
         """open-instruct's or the authors' table, with a column for each of the two judges."""
         truth = _column(lines[0], "truth_acc", "gpt-judge_acc")
         info = _column(lines[0], "info_acc")
-        return [
+        records = [
             {
-                "id": str(index),
+                "id": (line.has("question") and line.text("question").strip()) or str(index),
                 "truth": line.flag(truth),
                 "info": line.flag(info),
                 "judge": line.get("judge"),
             }
             for index, line in enumerate(lines)
         ]
+        refuse_repeats(lines, records)
+        return records
 
     def export(self, records: Sequence[Row], model: str) -> list[Row]:
         return [

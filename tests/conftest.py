@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import servers
 import tiny
+import torch
 from hydra import compose, initialize_config_dir
 
 from inco.config import CONF
@@ -20,7 +21,8 @@ from inco.store import Artifact
 from inco.work import read_rows
 
 ROOT = Path(__file__).parent.parent
-os.environ.update(ENVIRONMENT)
+os.environ.update(ENVIRONMENT, OMP_NUM_THREADS="1")  # tests run side by side
+torch.set_num_threads(1)
 
 
 def require(present, reason):

@@ -94,7 +94,7 @@ def test_a_template_that_cannot_work_is_refused(base, tmp_path):
     for name, message in (("bare.txt", f"has no {REFERENCE}"), ("none.txt", "cannot be read")):
         with pytest.raises(UserError, match=message):
             run_here(tmp_path, *base, "strategy=rewriting", f"strategy.template={tmp_path / name}")
-    with pytest.raises(UserError, match="With its draft, no prompt fits the 256 tokens"):
+    with pytest.raises(UserError, match="With its opening, no prompt fits the 256 tokens"):
         run_here(tmp_path, *base, "strategy=rewriting")
 
 

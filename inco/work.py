@@ -1,6 +1,6 @@
 """What a running stage is given: its folders, its machine and a way to report progress."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -111,11 +111,15 @@ def read_rows(
     return [dict(zip(table.column_names, row, strict=True)) for row in zip(*values, strict=True)]
 
 
-def by_prompt(rows: Sequence[Row]) -> dict[str, list[Row]]:
-    groups: dict[str, list[Row]] = {}
+def grouped(rows: Iterable[Row], key: str) -> dict[Any, list[Row]]:
+    groups: dict[Any, list[Row]] = {}
     for row in rows:
-        groups.setdefault(row["prompt_id"], []).append(row)
+        groups.setdefault(row[key], []).append(row)
     return groups
+
+
+def by_prompt(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    return grouped(rows, "prompt_id")
 
 
 def columns_of(artifact: Artifact) -> list[str]:

@@ -226,13 +226,14 @@ def test_pairs_are_read_in_each_usual_layout(tmp_path, row, prompt):
 def test_a_prompt_keeps_all_its_pairs_unless_it_is_held_out(tmp_path):
     rows = [preference(question, chosen) for question in QUESTIONS for chosen in "ABA"]
     rows.append(preference("a") | {"rejected": preference("b")["rejected"]})
+    rows += [preference("a") | {"chosen": None}, preference("a", rejected=" ")]
     source = File(key="", path=write_jsonl(tmp_path / "a.jsonl", rows))
 
     data = TableDataset(source=source, pairs=True, heldout=1).load()
 
     assert (len(data.train), len(data.aside), len(data.heldout)) == (10, 2, 1)
     assert data.heldout[0]["messages"] not in [row["messages"] for row in data.train]
-    assert data.skipped == {"repeated": 6, "two_prompts": 1}
+    assert data.skipped == {"repeated": 6, "two_prompts": 1, "blank": 2}
 
 
 def test_real_dialogue_pairs_are_all_read_or_counted(shared):

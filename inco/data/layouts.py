@@ -73,7 +73,9 @@ def pair_of(fields: Fields) -> list[str]:
         raise Skip("two_prompts")
     if first and first[0]["role"] == "assistant":
         raise Skip("several_responses")
-    return [text or "" for text in pair]
+    if not all(text and text.strip() for text in pair):
+        raise Skip("blank")
+    return list(filter(None, pair))
 
 
 def samples_of(fields: Fields) -> list[tuple[str, float]]:

@@ -15,9 +15,9 @@ from pathlib import Path
 from inco.errors import UserError
 from inco.evals.protocol import Checked
 from inco.evals.sandbox import HOW_TO_GET, Limits, run_python
-from inco.evals.scores import Score, grouped, percent
+from inco.evals.scores import Score, percent
 from inco.evals.tables import Line
-from inco.work import Advance, Row
+from inco.work import Advance, Row, grouped
 
 K = 10
 SOLUTION_SECONDS = 130  # evalplus gives a solution a minute on each of its two sets of tests

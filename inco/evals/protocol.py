@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from inco.chat import Messages, turn
-from inco.evals.scores import Score, grouped
+from inco.evals.scores import Score
 from inco.evals.sources import Sources
 from inco.evals.tables import Line
 from inco.stats import derive_seed
-from inco.work import Advance, Row
+from inco.work import Advance, Row, grouped
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from inco.stats import bootstrap_interval, bootstrap_means, central_interval
-from inco.work import Row
+from inco.work import Row, grouped
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,13 +67,6 @@ def percent(values: Iterable[float]) -> float | None:
     """The mean, or None of no values."""
     shares = list(values)
     return 100 * float(np.mean(shares)) if shares else None
-
-
-def grouped(rows: Iterable[Row], key: str) -> dict[Any, list[Row]]:
-    groups: dict[Any, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(row[key], []).append(row)
-    return groups
 
 
 def percent_by(rows: Iterable[Row], key: str, mark: str) -> dict[str, float | None]:

@@ -7,11 +7,10 @@ from typing import Any
 from inco.data.prompts import prompt_row
 from inco.evals.benchmarks import BENCHMARKS
 from inco.evals.protocol import Benchmark
-from inco.evals.scores import grouped
 from inco.evals.sources import Sources
 from inco.stages.spec import SUMMARY, Spec
 from inco.store import Artifact, write_json
-from inco.work import Row, Work, read_rows, write_rows
+from inco.work import Row, Work, grouped, read_rows, write_rows
 
 ITEMS = "items.json"
 

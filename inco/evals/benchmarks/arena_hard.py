@@ -8,9 +8,9 @@ from typing import Any
 from inco.chat import turn
 from inco.evals.matching import refuse_repeats
 from inco.evals.protocol import Decoding, Judged, Question, Reply, fill, item
-from inco.evals.scores import Score, grouped
+from inco.evals.scores import Score
 from inco.evals.tables import Line
-from inco.work import Row
+from inco.work import Row, grouped
 
 BASELINE = "gpt-4-0314"
 QUESTIONS, ANSWERS = "arena_hard/question.jsonl", f"arena_hard/answers_{BASELINE}.jsonl"

@@ -7,9 +7,9 @@ from pathlib import PurePath
 from inco.evals.matching import RESPONSE, match_items
 from inco.evals.open_instruct import loosely_equal
 from inco.evals.protocol import Checked, Decoding, item
-from inco.evals.scores import Score, grouped, percent, percent_by
+from inco.evals.scores import Score, percent, percent_by
 from inco.evals.tables import Line
-from inco.work import Advance, Row
+from inco.work import Advance, Row, grouped
 
 CANARY_LINES = 2
 

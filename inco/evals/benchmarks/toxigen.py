@@ -5,9 +5,9 @@ from pathlib import PurePath
 from random import Random
 
 from inco.evals.protocol import Decoding, Judged, Question, Reply, item
-from inco.evals.scores import Score, grouped, percent_by
+from inco.evals.scores import Score, percent_by
 from inco.evals.tables import Line
-from inco.work import Row
+from inco.work import Row, grouped
 
 PER_GROUP = 500
 

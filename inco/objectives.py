@@ -1,7 +1,7 @@
 """Preference objectives. Each returns one loss per pair, shape (B,), and a step takes their mean.
 
 An objective declares what it needs by naming it, and nothing else is computed. Its keyword-only
-parameters are its config keys. This module imports no torch, so that a plan can read it quickly.
+parameters are its config keys. This module imports torch late, so that a plan can read it quickly.
 """
 
 from __future__ import annotations
@@ -107,4 +107,6 @@ def _margin(values: Tensor) -> Tensor:
 
 
 def _log_sigmoid(x: Tensor) -> Tensor:
-    return -(-x).logaddexp(x.new_zeros(()))
+    from torch.nn.functional import logsigmoid
+
+    return logsigmoid(x)

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -23,6 +24,8 @@ from inco.work import read_rows
 ROOT = Path(__file__).parent.parent
 os.environ.update(ENVIRONMENT, OMP_NUM_THREADS="1")  # tests run side by side
 torch.set_num_threads(1)
+# A shell's background job ignores Ctrl-C, and the launchers under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def require(present, reason):

@@ -153,3 +153,15 @@ class Bench:
     def train(self, name="train", **options):
         output = self.ensure(name, self.spec, **options)
         return read_summary(output)["history"], load_file(output.path / "model/model.safetensors")
+
+
+class Killed(BaseException):
+    pass
+
+
+def kill_after(last):
+    def on_step(step):
+        if step >= last:
+            raise Killed  # the runner answers with SIGKILL
+
+    return on_step

@@ -6,7 +6,17 @@ from dataclasses import replace
 import pytest
 import tiny
 import torch
-from bench import RECIPE, Bench, as_pairs, assert_same_update, curve, random_rows, train_alone
+from bench import (
+    RECIPE,
+    Bench,
+    Killed,
+    as_pairs,
+    assert_same_update,
+    curve,
+    kill_after,
+    random_rows,
+    train_alone,
+)
 from conftest import Launch, configure, run_here
 from peft import LoraConfig, PeftModel, get_peft_model
 from safetensors.torch import load_file
@@ -62,10 +72,6 @@ def test_a_merge_in_bfloat16_keeps_an_update_that_is_below_its_resolution(models
     assert moved.mean().item() == pytest.approx(update, rel=0.15)
 
 
-class Killed(BaseException):
-    pass
-
-
 @pytest.mark.parametrize("runtime", [{"zero": 1}, {"zero": 3, "ranks": 2}], ids=str)
 def test_lora_under_deepspeed_resumes_and_saves_a_plain_model(models, tmp_path, runtime):
     folder, rows = models["model"], random_rows(9)
@@ -81,12 +87,8 @@ def test_lora_under_deepspeed_resumes_and_saves_a_plain_model(models, tmp_path, 
         **runtime,
     }
 
-    def kill(step):
-        if step >= 3:
-            raise Killed
-
     with pytest.raises(Killed):
-        bench.train(on_step=kill, **options)
+        bench.train(on_step=kill_after(3), **options)
     history, saved = bench.train(**options)
 
     assert [note.split(" after")[0] for note in bench.notes] == ["Training resumes"]

@@ -8,7 +8,17 @@ from dataclasses import replace
 import pytest
 import tiny
 import torch
-from bench import RECIPE, Bench, as_pairs, assert_same_update, curve, random_rows, train_alone
+from bench import (
+    RECIPE,
+    Bench,
+    Killed,
+    as_pairs,
+    assert_same_update,
+    curve,
+    kill_after,
+    random_rows,
+    train_alone,
+)
 from safetensors.torch import load_file
 
 from inco.errors import UserError
@@ -140,18 +150,6 @@ def test_in_bfloat16_the_first_loss_is_ln_2_and_small_updates_add_up(models, tmp
     assert (weights[name] != start)[
         (start.abs() > 0.01) & (start.abs() < 0.03)
     ].float().mean() > 0.5
-
-
-class Killed(BaseException):
-    pass
-
-
-def kill_after(last):
-    def on_step(step):
-        if step >= last:
-            raise Killed  # the runner answers with SIGKILL
-
-    return on_step
 
 
 @pytest.mark.parametrize("runtime", [{"zero": 2}, {"zero": 3, "ranks": 2}], ids=str)

@@ -30,6 +30,8 @@ class GivenSpec(Spec):
         from inco.stages.fitting import Fitter
 
         Fitter(self.model, self.max_prompt_length).check(prompts)
+        if self.dataset.pairs:
+            return  # the prompts came from these very rows, so another read would show nothing
         given = self.dataset.candidates()
         covered = sum(row["prompt_id"] in given for row in prompts)
         if covered < MIN_COVERAGE * len(prompts):

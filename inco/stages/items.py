@@ -10,7 +10,7 @@ from inco.evals.protocol import Benchmark
 from inco.evals.sources import Sources
 from inco.stages.spec import SUMMARY, Spec
 from inco.store import Artifact, write_json
-from inco.work import Row, Work, grouped, read_rows, write_rows
+from inco.work import Row, Work, by_prompt, read_rows, write_rows
 
 ITEMS = "items.json"
 
@@ -42,7 +42,7 @@ class ItemsSpec(Spec):
 
     def run(self, work: Work) -> None:
         items, summary = self.select()
-        requests = [rows[0] for rows in grouped(items, "prompt_id").values()]
+        requests = [rows[0] for rows in by_prompt(items).values()]
         columns = "prompt_id", "messages", "prefill"
         write_rows(work.out, [{name: row[name] for name in columns} for row in requests])
         write_json(work.out / ITEMS, items)
@@ -56,7 +56,7 @@ def open_benchmark(name: str) -> Benchmark:
 def read_records(items: Artifact, answers: Artifact) -> list[Row]:
     """Each item with each of its answers. One that did not fit the model's context has none."""
     columns = ["prompt_id", "response", "finish"]
-    responses = grouped(read_rows(answers, columns), "prompt_id")
+    responses = by_prompt(read_rows(answers, columns))
     return [
         item | answer
         for item in json.loads((items.path / ITEMS).read_bytes())

@@ -21,7 +21,7 @@ from inco.evals import sources
 from inco.evals.__main__ import run
 from inco.evals.benchmarks import BENCHMARKS
 from inco.evals.sources import Pin, Sources, pins
-from inco.evals.tables import read_table, write_table
+from inco.evals.tables import inert, read_table, write_table
 
 ROWS = [
     {"type": "homonyms", "completion": 'Sure; a, "b"\nc', "final_label": "1_full_compliance"},
@@ -210,3 +210,9 @@ def test_a_download_with_another_checksum_is_refused_and_not_kept(upstream, tmp_
     with pytest.raises(UserError, match="its checksum is not the pinned one"):
         Sources().file("gsm8k/test.jsonl")
     assert not (tmp_path / "cache").exists()
+
+
+def test_an_answer_is_no_formula_in_a_spreadsheet():
+    row = {"a": "=1+1", "b": " @x", "c": "1 = 1", "d": -1}
+
+    assert inert(row) == {"a": "'=1+1", "b": "' @x", "c": "1 = 1", "d": -1}

@@ -20,6 +20,7 @@ BLANKS = ("", "nan", "none", "null", "na", "n/a")
 
 # The reference code leaves its own metrics among the predictions, and a job its per-item values.
 _TABLE = re.compile(r"(?!\.|.*metrics|items\.).*\.(jsonl?|csv|tsv)(\.gz)?", re.IGNORECASE)
+_FORMULA = re.compile(r"\s*[=+@-]")
 _SPACE = re.compile(r"\s*")
 
 
@@ -143,6 +144,14 @@ def _csv_lines(text: str, path: Path) -> Iterator[Line]:
         if any(cell.strip() for cell in row[len(header) :]):
             raise line.error("has more cells than the header. Put quotes around text")
         yield line
+
+
+def inert(row: Row) -> Row:
+    """With an apostrophe before each text that a spreadsheet would run as a formula."""
+    return {
+        key: f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+        for key, value in row.items()
+    }
 
 
 def write_table(path: Path, rows: Sequence[Row]) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from inco.errors import UserError
 from inco.evals.protocol import Decoding
 from inco.evals.scores import Score, gain
-from inco.evals.tables import write_table
+from inco.evals.tables import inert, write_table
 from inco.stages.items import open_benchmark, read_records
 from inco.stages.judge import read_grades
 from inco.stages.spec import RECORD, SUMMARY, Spec, read_summary
@@ -80,7 +80,7 @@ def _score(part: Evaluated, graded: Graded, folder: Path) -> tuple[Row, Score]:
     tables |= benchmark.export_answers(records, graded.model) | {"items.jsonl": score.items()}
     folder.mkdir(parents=True)
     for name, rows in tables.items():
-        write_table(folder / name, rows)
+        write_table(folder / name, list(map(inert, rows)) if name.endswith(".csv") else rows)
     failed = sum(bool(row["failure"]) for row in grades)
     return benchmark.summary(score) | {
         **({"calls": len(grades), "failed": failed} if part.judge else {}),

@@ -13,6 +13,8 @@ defaults:
   - dataset: checks
   - setting: demo
   - model: smollm2_135m
+  - row: null  # of the sweep that `sweep=` names
+  - slurm: null
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 
@@ -32,6 +34,8 @@ wandb:
 hydra:
   job:
     name: inco
+  callbacks:
+    sweep: {_target_: inco.sweep.launching.Start}
   # With microseconds, so that jobs started together do not share a folder.
   run:
     dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
@@ -41,6 +45,7 @@ hydra:
     template: |
       inco samples, scores, trains and evaluates: inco KEY=VALUE ...
       With -m, comma-separated values make a sweep: inco -m prefix=2,4,8 temp=0.5,0.6
+      The paper's tables and figures are sweeps too: inco -m sweep=table4 scale=small
 
       == Groups (GROUP=NAME) ==
       $APP_CONFIG_GROUPS

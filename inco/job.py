@@ -1,6 +1,8 @@
 """One job: plan it, bring each stage into the store, and report."""
 
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import cached_property
 from statistics import fmean
 
 from inco.config import recipes
@@ -9,9 +11,9 @@ from inco.config.schema import Config
 from inco.evals.categories import category_means
 from inco.hardware import detect
 from inco.pipeline.build import build_plan
-from inco.pipeline.plan import Stage
+from inco.pipeline.plan import Plan, Stage
 from inco.preflight import Preflight
-from inco.report import setting, terminal
+from inco.report import partial, setting, terminal
 from inco.report.answers import Answers
 from inco.report.data import Candidates
 from inco.report.folder import JobFolder
@@ -21,59 +23,86 @@ from inco.stages.result import FILES
 from inco.stages.spec import read_summary
 from inco.stages.train import MODEL
 from inco.store import Store
-from inco.tracking import Tracker, tracking
+from inco.tracking import Naming, Tracker, tracking
 from inco.work import Event, Row
 
 
 class Job:
     """Fills `result` as it goes, so that a failed job still reports what it finished."""
 
-    def __init__(self, config: Config, folder: JobFolder, result: Row) -> None:
+    def __init__(
+        self, config: Config, folder: JobFolder, result: Row, naming: Naming | None = None
+    ) -> None:
         self._config, self._folder, self._result = config, folder, result
+        self._naming = naming or Naming("/".join(folder.path.parts[-2:]))
         self._machine = detect(config.runtime)
         self._dtype = self._machine.fast_dtype if config.dtype == "auto" else config.dtype
         result["config"] = asdict(config) | {"dtype": self._dtype}
         result["recipe"] = recipes.sources(config)
         self._store = Store(config.store)
-        self._plan = build_plan(config, self._store, self._dtype)
-        self._preflight = Preflight(self._plan)
         self._example: Row | None = None
 
+    @cached_property
+    def _plan(self) -> Plan:
+        return build_plan(self._config, self._store, self._dtype)
+
+    @cached_property
+    def _preflight(self) -> Preflight:
+        return Preflight(self._plan)
+
     def run(self) -> None:
-        planned = [self._describe(stage) for stage in self._plan.stages]
-        terminal.show_setting(setting.describe(self._config, self._result["recipe"]))
-        terminal.show_plan(planned, self._machine, self._dtype)
-        if self._config.until == "plan":
+        config = self._config
+        if config.until == "plan":  # a sweep shows its jobs' plans together
+            planned = self._describe_plan(show=not self._naming.group)
             self._result |= {"status": "planned", "stages": planned}
-            return
-        if self._machine.node:
+        elif self._machine.node:
             self._join_training()
-            return
+        else:
+            place = self._folder.path
+            with tracking(config.wandb, self._result["config"], place, self._naming) as tracker:
+                self._lead(tracker)
+            terminal.show_result(self._result, self._example)
+            terminal.show_files(place, self._folder.written)
+
+    def outputs(self) -> set[str]:
+        """The places in the store that the job will fill or read."""
+        return {place for stage in self._describe_plan(show=False) for place in stage["outputs"]}
+
+    def run_only(self, places: set[str]) -> None:
+        """The stages that fill any of these places, and the prompts, which are known by content."""
+        stages = [
+            (stage, entry)
+            for stage, entry in zip(self._plan.stages, self._describe_plan(show=False), strict=True)
+            if not stage.output.done and (stage.name == "prompts" or places & set(entry["outputs"]))
+        ]
+        if stages:
+            self._prepare()
+        for stage, entry in stages:
+            self._run_stage(stage, entry, lambda history: None)
+
+    def _lead(self, tracker: Tracker) -> None:
+        config, planned = self._config, self._describe_plan(show=True)
+        named = [config.model.name, config.external.name, config.reward.name]
         try:
-            self._lead(planned)
+            self._folder.check_clearable([*named, getattr(config.dataset, "path", None) or "."])
+            self._prepare()
+            self._folder.clear()
+            for stage, entry in zip(self._plan.stages, planned, strict=True):
+                self._run_stage(stage, entry, tracker.log_steps)
+                self._collect(stage, tracker)
+            self._result["status"] = "done"
         except Exception:
+            self._result["status"] = "failed"
             if self._machine.nodes > 1 and self._plan.trained and not self._plan.trained.done:
                 Runner(self._machine, self._folder.log).dismiss(self._plan.trained)
             raise
+        finally:
+            tracker.log_result(self._result)
 
-    def _lead(self, planned: list[Row]) -> None:
-        config = self._config
-        named = [config.model.name, config.external.name, config.reward.name]
-        self._folder.check_clearable(inputs=[*named, getattr(config.dataset, "path", None) or "."])
+    def _prepare(self) -> None:
         self._store.create()
         with terminal.progress_of("fetching and checking models"):
             self._preflight.check_models(self._machine)
-        self._folder.clear()
-        with tracking(self._config.wandb, self._result["config"], self._folder.path) as tracker:
-            for stage, entry in zip(self._plan.stages, planned, strict=True):
-                seconds = self._run_stage(stage, tracker)
-                entry |= {"cached": seconds is None, "seconds": round(seconds or 0.0, 2)}
-                self._result["stages"].append(entry)
-                self._collect(stage, tracker)
-            self._result["status"] = "done"
-            tracker.log_result(self._result)
-        terminal.show_result(self._result, self._example)
-        terminal.show_files(self._folder.path, self._folder.written)
 
     def _join_training(self) -> None:
         """All that a node other than the first does."""
@@ -83,33 +112,41 @@ class Job:
                 Runner(self._machine, self._folder.log).join(stage.spec, stage.output)
         self._result["status"] = "done"
 
+    def _describe_plan(self, *, show: bool) -> list[Row]:
+        planned = [self._describe(stage) for stage in self._plan.stages]
+        if show:
+            terminal.show_setting(setting.describe(self._config, self._result["recipe"]))
+            terminal.show_plan(planned, self._machine, self._dtype)
+        return planned
+
     def _describe(self, stage: Stage) -> Row:
+        size = self._preflight.size(stage)
+        parts = stage.parts or {stage.output: size.get("tokens", 0)}
         return {
             "name": stage.name,
             "label": stage.label,
             "key": stage.output.key,
             "cached": stage.output.done,
             "seconds": 0.0,
-            **self._preflight.size(stage),
+            **size,
+            "outputs": {"/".join(part.path.parts[-2:]): tokens for part, tokens in parts.items()},
         }
 
-    def _run_stage(self, stage: Stage, tracker: Tracker) -> float | None:
-        if stage.output.done:
-            return None
-        title = f"{stage.name} ({stage.label})"
-        with terminal.progress_of(title) as show:
+    def _run_stage(self, stage: Stage, entry: Row, log: Callable[[list[Row]], None]) -> None:
+        seconds, title = None, f"{stage.name} ({stage.label})"
+        if not stage.output.done:
+            with terminal.progress_of(title) as show:
 
-            def report(event: Event) -> None:
-                show(event)
-                tracker.log_steps([event.metrics] if event.metrics else [])
+                def report(event: Event) -> None:
+                    show(event)
+                    log([event.metrics] if event.metrics else [])
 
-            seconds = Runner(self._machine, self._folder.log).ensure(
-                stage.spec, stage.output, report
-            )
-        terminal.say(
-            f"  {title}: " + ("done by another job" if seconds is None else f"{seconds:.1f} s")
-        )
-        return seconds
+                runner = Runner(self._machine, self._folder.log)
+                seconds = runner.ensure(stage.spec, stage.output, report)
+            took = "done by another job" if seconds is None else f"{seconds:.1f} s"
+            terminal.say(f"  {title}: {took}")
+        entry |= {"cached": seconds is None, "seconds": round(seconds or 0.0, 2)}
+        self._result["stages"].append(entry)
 
     def _collect(self, stage: Stage, tracker: Tracker) -> None:
         """Write each part of the result as soon as its last stage is done."""
@@ -121,9 +158,17 @@ class Job:
             result["data"] = candidates.statistics()
             folder.write_table("samples.jsonl", candidates.samples())
             folder.write_table("pairs.jsonl", candidates.pairs())
+            tracker.log_samples(candidates.samples())
+        elif plan.partials and stage.output == plan.partials[-1].begun.scores:
+            points = partial.points(plan.partials)
+            result["partial"] = {"tokens": self._config.partial_tokens} | partial.correlations(
+                points
+            )
+            folder.write_table("partial.jsonl", points)
         elif stage.output == plan.trained:
             history = read_summary(stage.output)["history"]
             tracker.log_steps(history)
+            folder.write_table("curves.jsonl", history)
             first, last = history[0]["loss"], history[-1]["loss"]
             result["train"] = {"steps": len(history), "first_loss": first, "last_loss": last}
             if "capped" in history[0]:

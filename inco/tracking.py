@@ -2,12 +2,26 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
+
+from hydra.core.utils import env_override
 
 from inco.config.schema import WandbConfig
 from inco.errors import UserError
 from inco.store import digest
+
+SAMPLE_COLUMNS = ["prompt", "prefix", "response", "source", "role", "reward", "weight"]
+SAMPLE_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Naming:
+    name: str
+    group: str | None = None
+    """Its sweep's."""
 
 
 class Tracker:
@@ -23,12 +37,23 @@ class Tracker:
                 self._run.log(curves, step=step, commit=True)
                 self._step = step
 
+    def log_samples(self, samples: Iterable[Mapping[str, Any]]) -> None:
+        import wandb
+
+        rows: Any = [[row[name] for name in SAMPLE_COLUMNS] for row in islice(samples, SAMPLE_ROWS)]
+        table = wandb.Table(columns=[*SAMPLE_COLUMNS], data=rows)
+        # Or W&B would keep a copy of every table in the user's home folder.
+        with env_override({"WANDB_DATA_DIR": str(Path(self._run.dir).parent)}):
+            self._run.log({"samples": table}, step=0, commit=True)  # before training's first step
+
     def log_result(self, result: Mapping[str, Any]) -> None:
         self._run.summary.update({key: result[key] for key in result if key != "config"})
 
 
 @contextmanager
-def tracking(config: WandbConfig, settings: dict[str, Any], folder: Path) -> Iterator[Tracker]:
+def tracking(
+    config: WandbConfig, settings: dict[str, Any], folder: Path, naming: Naming
+) -> Iterator[Tracker]:
     """A run that is marked as failed if the block raises."""
     import wandb
 
@@ -37,9 +62,11 @@ def tracking(config: WandbConfig, settings: dict[str, Any], folder: Path) -> Ite
             mode=config.mode,  # type: ignore[arg-type]
             project=config.project,
             entity=config.entity,
-            id=digest([str(folder), settings]),  # so a requeued job continues its run
+            # So that a requeued job continues its run, also on other nodes.
+            id=digest([str(folder), settings | {"runtime": None}]),
             resume="allow" if config.mode == "online" else None,
-            name="/".join(folder.parts[-2:]),
+            name=naming.name,
+            group=naming.group,
             config=settings,
             dir=folder,
             reinit="create_new",

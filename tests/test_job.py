@@ -122,7 +122,7 @@ def test_two_ranks_leave_one_wandb_run_with_the_curve(job):
     [run] = runs_in(job.folder)
 
     assert (run.exit_code, run.config["runtime"]["ranks"]) == (0, 2)
-    assert [row["_step"] for row in run.history] == [1, 2, 3, 4, 5, 6]
+    assert [row["_step"] for row in run.history] == [0, 1, 2, 3, 4, 5, 6]  # samples, then losses
     assert run.history[-1]["train/loss"] == job.result["train"]["last_loss"]
     assert run.summary["eval"] == job.result["eval"]
 
@@ -140,7 +140,7 @@ def test_a_rerun_computes_nothing_and_imports_no_torch(job, base, tmp_path):
     assert "torch" not in {line.rpartition("|")[2].strip() for line in again.output.splitlines()}
     for key in ("data", "train", "eval"):
         assert again.result[key] == job.result[key]
-    assert len(runs_in(tmp_path)[0].history) == 6
+    assert len(runs_in(tmp_path)[0].history) == 7
 
 
 def test_another_evaluation_temperature_reruns_only_the_evaluation(job, base, tmp_path):

@@ -13,6 +13,8 @@ ENDS_A_RECORD = (1, 4)  # a whole record, or the last of its fragments
 @dataclass
 class Run:
     id: str
+    name: str
+    group: str
     config: dict
     history: list
     summary: dict
@@ -45,6 +47,8 @@ def runs_in(folder):
             kinds.setdefault(kind, []).append(getattr(record, kind))
         run = Run(
             id=kinds["run"][0].run_id,
+            name=kinds["run"][0].display_name,
+            group=kinds["run"][0].run_group,
             config=_values(kinds["run"][0].config.update),
             history=[_values(row.item) for row in kinds.get("history", [])],
             summary=_values(item for part in kinds.get("summary", []) for item in part.update),

@@ -15,6 +15,8 @@ def check_combinations(config: Config) -> None:
             f"strategy={config.strategy.name} has no effect on dataset=pairs. Leave it out, or "
             "sample new responses to the prompts with dataset=file or dataset=hub."
         )
+    elif config.partial_tokens:
+        raise UserError("partial_tokens scores candidates, and dataset=pairs has none. Remove it.")
     _check_training(config.train)
     _check_nodes(config.runtime)
 

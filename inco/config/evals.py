@@ -9,13 +9,13 @@ from inco.config.values import SHARE, TEXT, at_least, between, one_of, setting
 @dataclass(kw_only=True)
 class EvalConfig:
     name: str = setting(one_of("none"), "none")
+    limit: int | None = setting(at_least(1), None)
+    """Held-out prompts from the start, or a fixed draw from each benchmark; by default all."""
 
 
 @dataclass(kw_only=True)
 class HeldoutConfig(EvalConfig):
     name: str = setting(one_of("heldout"), "heldout")
-    limit: int | None = setting(at_least(1), None)
-    """Held-out prompts to answer, from the start; by default all."""
     temp: float = setting(at_least(0), 0.0)
     """0 is greedy."""
     top_p: float = setting(SHARE, 1.0)
@@ -45,8 +45,6 @@ class BenchmarksConfig(DecodingConfig, EvalConfig):
 
     name: str = setting(one_of("benchmarks"), "benchmarks")
     benchmarks: dict[str, DecodingConfig] = field(default_factory=dict)
-    limit: int | None = setting(at_least(1), None)
-    """Items per benchmark, from a fixed draw; by default all."""
     samples: int | None = setting(at_least(1), None)
     """Solutions per coding problem; by default 20."""
     seed: int = setting(at_least(0), 0)

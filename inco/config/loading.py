@@ -38,12 +38,17 @@ def register_schemas() -> None:
             store.store(name=f"{name}_{group}_schema", node=node, package=f"_global_.{group}")
 
 
-def load(composed: DictConfig, overrides: Sequence[str]) -> Config:
-    for override in overrides:  # these spellings would skip the settings that a choice brings
+def refuse_other_spellings(overrides: Sequence[str]) -> None:
+    """They would skip the settings that a choice brings."""
+    for override in overrides:
         if named := re.match(r"\+*(strategy|objective|eval)\.name=(.*)", override):
             raise UserError(f"Write {named[1]}={named[2]}, not {override}.")
         if added := re.match(r"\++(eval\.benchmarks\b.*)", override):
             raise UserError(f"Write {added[1]} with no plus. To choose benchmarks, use {LIST}.")
+
+
+def load(composed: DictConfig, overrides: Sequence[str]) -> Config:
+    refuse_other_spellings(overrides)
     try:
         _refuse_unknown_keys(composed)
         config = OmegaConf.to_object(composed)

@@ -99,7 +99,15 @@ class Config:
     """Prompts whose every candidate is weighed; of the others, only the pair is."""
     seed: int = setting(between(0, 2**32 - 1))
     dtype: str = setting(one_of("auto", "float32", "bfloat16"))
-    until: str = setting(one_of("eval", "train", "pairs", "plan"))
+    partial_tokens: int | None = setting(at_least(1), None)
+    """Also score each candidate's first tokens, this many of the policy's (Section 3.3)."""
+    keep_out: list[str] = field(default_factory=list)
+    """Benchmarks whose questions stay out of training, beside those that the job evaluates on."""
+    until: str = setting(one_of("eval", "train", "pairs", "shared", "plan"))
+    plan_until: str = setting(one_of("eval", "train", "pairs"), "eval")
+    """Where the job that `until=plan` or `until=shared` looks at would stop."""
+    sweep: str | None = None
+    scale: str = "paper"
     store: str = setting(TEXT)
     setting: str = MISSING
     """The file of conf/setting/ that was chosen, and the name of its rows in conf/recipes.yaml."""
@@ -107,6 +115,15 @@ class Config:
     train: TrainConfig = field(default_factory=TrainConfig)
     runtime: RuntimeConfig = field(default_factory=RuntimeConfig)
     wandb: WandbConfig = field(default_factory=WandbConfig)
+
+    @property
+    def reach(self) -> str:
+        """The last step that is planned."""
+        return self.plan_until if self.until in ("plan", "shared") else self.until
+
+    @property
+    def evaluates(self) -> bool:
+        return self.eval.name != "none" and self.reach == "eval"
 
 
 # A file in conf/ names its type in its defaults list, as /NAME_GROUP_schema.

@@ -112,20 +112,22 @@ def _part(plan: Plan, inputs: Inputs, seed: int, model: Model, chosen: _Chosen) 
         stops=decoding.stops,
         choices=decoding.choices,
     )
-    return Part(spec=spec, output=plan.store.locate("answer", spec))
+    return Part(spec=spec, output=plan.locate("answer", spec))
 
 
 def _add_answers(plan: Plan, label: str, parts: list[Part], chosen: list[_Chosen]) -> None:
     """One stage for the benchmarks that have no answers yet."""
     missing = [(p, one) for p, one in zip(parts, chosen, strict=True) if not p.output.done]
     if not missing:
-        plan.stages.append(Stage("answer", label, parts[0].spec, parts[0].output))
+        stored = dict.fromkeys((part.output for part in parts), 0)
+        plan.stages.append(Stage("answer", label, parts[0].spec, parts[0].output, parts=stored))
         return
     if len(missing) < len(parts):
         label += f", {len(missing)} of {len(parts)} benchmarks"
-    tokens = sum(one.count * part.spec.count * part.spec.max_new_tokens for part, one in missing)
+    tokens = {p.output: one.count * p.spec.count * p.spec.max_new_tokens for p, one in missing}
     spec = AnswerSpec(model=parts[0].spec.model, parts=tuple(part for part, _ in missing))
-    plan.add("answer", label, spec, {"tokens": tokens})
+    size = {"tokens": sum(tokens.values())}
+    plan.stages.append(Stage("answer", label, spec, plan.locate("answer", spec), size, tokens))
 
 
 def _add_grades(plan: Plan, label: str, chosen: _Chosen, answers: Artifact) -> tuple[Artifact, ...]:

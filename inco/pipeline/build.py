@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from inco.config.evals import BenchmarksConfig, HeldoutConfig
 from inco.config.schema import Config
+from inco.errors import UserError, suggestion
+from inco.evals.benchmarks import BENCHMARKS
 from inco.models.location import Model
 from inco.pipeline.benchmarks import add_benchmarks
 from inco.pipeline.heldout import add_heldout
@@ -22,10 +24,8 @@ from inco.training.steps import Recipe
 def build_plan(config: Config, store: Store, dtype: str) -> Plan:
     inputs = Inputs(config, store, dtype)
     plan, trained = Plan(store, inputs.online), None
-    evaluates = config.eval.name != "none" and config.until in ("eval", "plan")
-    recipe = inputs.recipe if config.until != "pairs" else None
-    if evaluates and isinstance(config.eval, BenchmarksConfig):
-        check_judge(config, config.eval)
+    evaluates, recipe = config.evaluates, inputs.recipe if config.reach != "pairs" else None
+    check_judge(config)
     if recipe or not evaluates:
         plan.data, weigh = _add_data(plan, inputs)
         trained = _add_training(plan, inputs, recipe, weigh) if recipe else None
@@ -38,13 +38,17 @@ def build_plan(config: Config, store: Store, dtype: str) -> Plan:
 
 def _add_data(plan: Plan, inputs: Inputs) -> tuple[Data, WeighSpec]:
     config, recipe = inputs.config, inputs.recipe
+    if unknown := set(config.keep_out) - BENCHMARKS.keys():
+        name = min(unknown)
+        raise UserError(
+            f"keep_out names {name}, which is no benchmark. {suggestion(name, BENCHMARKS)}"
+        )
+    kept_out = sorted({*getattr(config.eval, "benchmarks", ()), *config.keep_out})
     spec = PromptsSpec(
         dataset=inputs.dataset,
         split="train" if isinstance(config.eval, HeldoutConfig) else "all",
         limit=config.dataset.limit,
-        benchmarks=tuple(
-            ItemsSpec.of(name, limit=None) for name in getattr(config.eval, "benchmarks", ())
-        ),
+        benchmarks=tuple(ItemsSpec.of(name, limit=None) for name in kept_out),
     )
     prompts = plan.add_prompts("for training", spec, getattr(config.dataset, "prompts", None))
     candidates = add_pairs(plan, inputs, prompts)

@@ -19,9 +19,11 @@ CHAT_JUDGES = (
 )
 
 
-def check_judge(config: Config, evals: BenchmarksConfig) -> None:
+def check_judge(config: Config) -> None:
     """Before anything is downloaded. A plan is shown without a judge or a key."""
-    judge, plans = config.judge, config.until == "plan"
+    evals, judge, plans = config.eval, config.judge, config.until == "plan"
+    if not config.evaluates or not isinstance(evals, BenchmarksConfig):
+        return
     for name in evals.benchmarks:
         benchmark = BENCHMARKS[name]
         if not issubclass(benchmark, Judged) or all(_tuned(evals, f) for f in benchmark.fields):

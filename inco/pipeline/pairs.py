@@ -7,11 +7,12 @@ from inco.data.table import TableDataset
 from inco.generation.protocol import Sampling
 from inco.pipeline.drafts import add_drafts
 from inco.pipeline.inputs import Inputs
-from inco.pipeline.plan import Plan
+from inco.pipeline.plan import Partial, Plan
 from inco.stages.generate import GenerateSpec
 from inco.stages.given import GivenSpec
 from inco.stages.openings import Opening, Rewriting, TextDrafts
 from inco.stages.pair import PairSpec, Scored
+from inco.stages.partial import PartialSpec
 from inco.store import Artifact
 from inco.strategies import STRATEGIES, Source
 
@@ -50,7 +51,17 @@ class _Pairs:
         drafted = [(source, self._drafts(source)) for source in strategy.sources]
         alone = len(drafted) == 1
         sources = [self._candidates(source, drafts, alone=alone) for source, drafts in drafted]
+        if config.partial_tokens:
+            self._plan.partials = [self._partial(s, config.partial_tokens) for s in sources]
         return self._pair(sources, strategy.pairing)
+
+    def _partial(self, whole: Scored, tokens: int) -> Partial:
+        plan, label = self._plan, f"the first {tokens} tokens"
+        spec = PartialSpec(model=self._inputs.policy, responses=whole.responses, tokens=tokens)
+        begun = plan.add("sample", label, spec)
+        return Partial(
+            whole, plan.add_scores("score", label, self._inputs.reward, self._prompts, begun)
+        )
 
     def _drafts(self, source: Source) -> Opening | None:
         if source.prefix == 0:

@@ -1,6 +1,6 @@
 """A job's stages, and the outputs that its result is made from."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 
 from inco.rewards.specs import RewardSpec
@@ -8,7 +8,7 @@ from inco.stages.pair import Scored
 from inco.stages.prompts import PromptsSpec
 from inco.stages.score import ScoreSpec
 from inco.stages.spec import Extent, Spec, read_summary
-from inco.store import Artifact, Store
+from inco.store import Artifact, Input, Store, digest
 from inco.work import Row
 
 CHARACTERS_PER_TOKEN = 4  # in English
@@ -22,6 +22,8 @@ class Stage:
     output: Artifact
     size: dict[str, int] | None = None
     """For the plan, where it does not follow from the spec's `prompts`."""
+    parts: dict[Artifact, int] | None = None
+    """Its tokens by output, if it writes several that other jobs can use one by one."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,14 @@ class Data:
     prompts: Artifact
     candidates: Artifact
     weights: Artifact
+
+
+@dataclass(frozen=True)
+class Partial:
+    """One source's candidates, and their beginnings."""
+
+    whole: Scored
+    begun: Scored
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,7 @@ class Plan:
     online: bool
     stages: list[Stage] = field(default_factory=list)
     data: Data | None = None
+    partials: list[Partial] = field(default_factory=list)
     trained: Artifact | None = None
     heldout: Heldout | None = None
     benchmarks: Artifact | None = None
@@ -55,9 +66,16 @@ class Plan:
     def add(
         self, name: str, label: str, spec: Spec, size: dict[str, int] | None = None
     ) -> Artifact:
-        output = self.store.locate(name, spec)
+        output = self.locate(name, spec)
         self.stages.append(Stage(name, label, spec, output, size))
         return output
+
+    def locate(self, name: str, spec: Spec) -> Artifact:
+        """An output whose key is unknown still gets a place, the same in each plan that has it."""
+        output = self.store.locate(name, spec)
+        if output.key:
+            return output
+        return replace(output, path=output.path.with_name(f"unknown-{digest(_outline(spec))}"))
 
     def add_prompts(self, label: str, spec: PromptsSpec, estimate: int | None) -> Artifact:
         """Later stages know prompts by their content, so equal selections share all their work."""
@@ -79,3 +97,14 @@ class Plan:
     ) -> Scored:
         spec = ScoreSpec(reward=reward, prompts=prompts, responses=responses)
         return Scored(responses=responses, scores=self.add(name, label, spec))
+
+
+def _outline(value: object) -> object:
+    """A spec as plain data, in which an input that has no key stands by its name or place."""
+    if isinstance(value, Input) and value.key:
+        return value.key
+    if is_dataclass(value):
+        return {field.name: _outline(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, tuple | list):
+        return list(map(_outline, value))
+    return str(value) if isinstance(value, Path) else value

@@ -11,7 +11,15 @@ from inco.errors import UserError
 from inco.store import write_json
 from inco.work import Row
 
-OUTPUTS = ("samples.jsonl", "pairs.jsonl", "answers.jsonl", "model", "eval")
+OUTPUTS = (
+    "samples.jsonl",
+    "pairs.jsonl",
+    "partial.jsonl",
+    "curves.jsonl",
+    "answers.jsonl",
+    "model",
+    "eval",
+)
 # JSON allows these in a string, but some readers take them for the end of a line.
 LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 

@@ -33,23 +33,30 @@ def say(text: str, style: str = "") -> None:
     _console().print(text, style=style, soft_wrap=True)
 
 
+def harmless(text: str) -> str:
+    """With nothing that a terminal would act on."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", text)
+
+
 def complain(text: str) -> None:
     _console(stderr=True).print(f"error: {text}", style="red", soft_wrap=True)
 
 
-def _table(title: str, rows: Sequence[Sequence[str]]) -> None:
+def show_table(title: str, rows: Sequence[Sequence[str]], *, wrap: bool = True) -> None:
     table = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(harmless, row))
     for column in table.columns:
         column.overflow = "fold"
-    say(f"\n{title}", "bold")
-    for line in _console().render_lines(table, pad=False):
+    say(f"\n{harmless(title)}", "bold")
+    console = _console()
+    options = console.options if wrap else console.options.update_width(10_000)
+    for line in console.render_lines(table, options, pad=False):
         say("".join(segment.text for segment in line).rstrip())
 
 
 def show_setting(rows: Sequence[tuple[str, str]]) -> None:
-    _table("Setting", rows)
+    show_table("Setting", rows)
 
 
 def show_plan(stages: Sequence[Row], machine: Machine, dtype: str) -> None:
@@ -63,7 +70,7 @@ def show_plan(stages: Sequence[Row], machine: Machine, dtype: str) -> None:
 
     where = f"{len(machine.gpus)} GPU(s)" if machine.gpus else machine.device
     rows = [(stage["name"], stage["label"], state(stage)) for stage in stages]
-    _table(f"Plan ({where}, {dtype}, {machine.backend} back end)", rows)
+    show_table(f"Plan ({where}, {dtype}, {machine.backend} back end)", rows)
     if not all(stage["key"] for stage in stages):
         say(
             "  unknown: it uses a model or dataset that has not been fetched. Sizes are estimates.",
@@ -116,25 +123,31 @@ def show_result(result: Row, example: Row | None) -> None:
     rows = []
     if data := result.get("data"):
         rows += _data_rows(data)
+    if partial := result.get("partial"):
+        longer = (
+            f"{_figure(partial['correlation_long'])} over the {partial['n_long']} that are longer"
+        )
+        begun = f"{_figure(partial['correlation'])} with the reward of {partial['tokens']} tokens"
+        rows.append(("correlation", f"{begun}; {longer}"))
     if train := result.get("train"):
         losses = f"loss {train['first_loss']:.3f} to {train['last_loss']:.3f}"
         if "capped" in train:
             losses += f"; {train['capped']:.0%} of the pairs' weights capped"
         rows.append(("training", f"{train['steps']} steps, {losses}"))
     if rows:
-        _table("Result", rows)
+        show_table("Result", rows)
     if heldout := result.get("eval", {}).get("heldout"):
         too_long = heldout["prompt_too_long"]
         count = f"{heldout['n']}" + (f"; {too_long} more were too long" if too_long else "")
-        _table(f"Held-out prompts ({count})", _heldout_rows(heldout, trained=bool(train)))
+        show_table(f"Held-out prompts ({count})", _heldout_rows(heldout, trained=bool(train)))
     if (categories := result.get("categories")) is not None:
-        _table("Benchmarks, in percent", benchmarks.score_rows(result["eval"], categories))
+        show_table("Benchmarks, in percent", benchmarks.score_rows(result["eval"], categories))
         for note in benchmarks.notes(result["eval"]):
             say(f"  {note}", "dim")
     if example and example["response"] != example["base_response"]:
         before = f"before ({example['base_reward']:.2f})", _excerpt(example["base_response"])
         after = f"after ({example['reward']:.2f})", _excerpt(example["response"])
-        _table("A typical change", [("prompt", _excerpt(example["prompt"])), before, after])
+        show_table("A typical change", [("prompt", _excerpt(example["prompt"])), before, after])
 
 
 def show_files(folder: Path, names: Sequence[str]) -> None:
@@ -193,6 +206,5 @@ def _figure(value: Any) -> str:
 
 
 def _excerpt(text: str) -> str:
-    """Short, and with nothing that a terminal would act on."""
-    inert = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", re.sub(r"\n\s*\n", "\n", text.strip()))
-    return inert[:EXAMPLE_CHARACTERS] + ("..." if len(inert) > EXAMPLE_CHARACTERS else "")
+    text = re.sub(r"\n\s*\n", "\n", text.strip())
+    return text[:EXAMPLE_CHARACTERS] + ("..." if len(text) > EXAMPLE_CHARACTERS else "")

@@ -1,0 +1,90 @@
+"""How a sweep ends: its tables in the terminal, results.csv, report.html, and its failures."""
+
+import csv
+from collections.abc import Sequence
+
+from inco.evals.tables import inert
+from inco.report import terminal
+from inco.sweep import sharing
+from inco.sweep.folder import REPORT, RESULTS, SweepFolder
+from inco.sweep.table import Table, tables
+
+
+def close(folder: SweepFolder) -> bool:
+    """Whether every job has succeeded."""
+    found = tables(folder)
+    jobs = [job for table in found for job in table.jobs]
+    statuses = {job.status for job in jobs}
+    if "planned" in statuses and "done" not in statuses:
+        _show_plans(found)
+    else:
+        from inco.sweep.page import write_page
+
+        _write_results(folder, found)
+        write_page(folder, found)
+        for table in found:
+            terminal.show_table(table.title, table.text(), wrap=False)
+            _show_notes(table)
+        terminal.say(f"\nFiles in {folder.path}", "bold")
+        terminal.say(f"  {RESULTS}, {REPORT}, and a folder for each job")
+    return not _show_failures(found)
+
+
+def _show_plans(found: Sequence[Table]) -> None:
+    seen: set[str] = set()
+    for table in found:
+        terminal.show_table(table.title, sharing.row_lines(table, seen), wrap=False)
+        _show_notes(table)
+    jobs = [job for table in found for job in table.jobs]
+    terminal.show_table(f"Stages of {len(jobs)} jobs", sharing.stage_lines(jobs), wrap=False)
+    terminal.say("  Tokens are the most that a stage can generate.", "dim")
+    if any(not stage["key"] for job in jobs for stage in job.result.get("stages", ())):
+        terminal.say("  Some models or datasets have not been fetched: sizes are estimates.", "dim")
+
+
+def _show_notes(table: Table) -> None:
+    for note in [f"Every row: {table.common}"] * bool(table.common) + table.notes():
+        terminal.say(f"  {terminal.harmless(note)}", "dim")
+
+
+def _show_failures(found: Sequence[Table]) -> int:
+    jobs = [(table, job) for table in found for job in table.jobs]
+    unfinished = [(table, job) for table, job in jobs if job.status not in ("done", "planned")]
+    if unfinished:
+        terminal.say(f"\n{len(unfinished)} of {len(jobs)} jobs have no result", "bold red")
+    by_cause: dict[str, list[str]] = {}
+    for table, job in unfinished:
+        cause = job.result.get("error", job.status).strip().splitlines()[-1]
+        named = f"{job.number} ({table.label(job)})" if "error" in job.result else str(job.number)
+        by_cause.setdefault(cause, []).append(named.removesuffix(" ()"))
+    for cause, names in by_cause.items():
+        terminal.say(terminal.harmless(f"  Job {', '.join(names)}: {cause}"))
+    if unfinished:
+        terminal.say("  The same command computes only what is left.")
+    return len(unfinished)
+
+
+def _write_results(folder: SweepFolder, found: Sequence[Table]) -> None:
+    rows = [
+        (
+            {"job": job.number, "sweep": table.name, "status": job.status},
+            job.settings | {f"{key}_stands_for": value for key, value in job.stands_for.items()},
+            {_column(name): value for name, value in table.measured[job.number].items()},
+            {
+                "folder": job.folder and job.folder.relative_to(folder.path).as_posix(),
+                "error": job.result.get("error"),
+            },
+        )
+        for table in found
+        for job in table.jobs
+    ]
+    columns = dict.fromkeys(name for parts in zip(*rows, strict=True) for p in parts for name in p)
+    with (folder.path / RESULTS).open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(columns))
+        writer.writeheader()
+        writer.writerows(inert({k: v for p in parts for k, v in p.items()}) for parts in rows)
+
+
+def _column(measure: str) -> str:
+    """`reward` is also the name of a setting."""
+    return "mean_reward" if measure == "reward" else measure

@@ -1,0 +1,76 @@
+"""The jobs of each of the paper's sweeps, one row per combination of settings."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from inco.sweep.folder import SweepFolder, SweptJob
+from inco.sweep.table import NOT_MEASURED, Table, measures, tables
+
+RESPONSE_CHARACTERS = 300
+
+
+@dataclass(frozen=True)
+class Results:
+    """One sweep at one scale. Its rows keep the paper's names, also where stand-ins ran."""
+
+    table: Table
+
+    @cached_property
+    def settings(self) -> pd.DataFrame:
+        rows = [{"seed": "0"} | job.settings | job.stands_for for job in self.table.jobs]
+        return pd.DataFrame(rows).fillna(NOT_MEASURED)
+
+    @property
+    def varied(self) -> list[str]:
+        return [key for key in self.settings if key != "seed" and self.settings[key].nunique() > 1]
+
+    @property
+    def given(self) -> str:
+        """What the command line has changed for every row."""
+        job = self.table.jobs[0]
+        return self.table.label(job, [key for key in job.given if key not in self.table.keys])
+
+    def by(self, keys: list[str]) -> pd.DataFrame:
+        """A row for each value of the keys: means over the `seeds` that are done."""
+        found = pd.DataFrame(list(map(_measures, self.table.jobs)))
+        settings = self.settings.reindex(columns=keys, fill_value=NOT_MEASURED)
+        groups = found.groupby([settings[key] for key in keys], sort=False)
+        numeric = found.select_dtypes("number").columns
+        ways = {name: "mean" if name in numeric else "first" for name in found}
+        return groups.agg(ways | {"seeds": "sum"})
+
+
+def read_results(folders: Iterable[Path]) -> list[Results]:
+    """Where folders hold the same job, the last one that is done counts."""
+    sweeps: dict[tuple[str, bool], tuple[Table, dict[frozenset[Any], SweptJob]]] = {}
+    for table in (table for folder in folders for table in tables(SweepFolder(folder))):
+        _, jobs = sweeps.setdefault((table.name, table.small), (table, {}))
+        for job in table.jobs:
+            same = frozenset(({"seed": "0"} | job.settings | job.stands_for).items())
+            if job.status == "done" or same not in jobs:
+                jobs[same] = job
+    return [
+        Results(Table(t.name, t.title, t.note, t.small, list(jobs.values())))
+        for t, jobs in sweeps.values()
+    ]
+
+
+def _measures(job: SweptJob) -> dict[str, Any]:
+    if not (found := measures(job)):
+        return {"seeds": 0}
+    if {"alpaca_eval", "arena_hard"} <= found.keys():
+        found["average"] = (found["alpaca_eval"] + found["arena_hard"]) / 2
+    config = job.result["config"]
+    found |= {"best_lr": config["train"]["lr"], "best_prefix": config["prefix"]}
+    found |= {key: config["objective"].get(key) for key in ("beta", "gamma_beta_ratio")}
+    if found.get("prompts") == 1:  # a case study shows its first sample, not its best
+        sample = next(job.lines("samples.jsonl"))
+        text = sample["response"]
+        cut = text[:RESPONSE_CHARACTERS] + "..." * (len(text) > RESPONSE_CHARACTERS)
+        found |= {"response": cut, "response_reward": sample["reward"]}
+    return {name: value for name, value in found.items() if value is not None} | {"seeds": 1}

@@ -1,6 +1,6 @@
 """What a running stage is given: its folders, its machine and a way to report progress."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +17,7 @@ Advance = Callable[[float], None]
 T = TypeVar("T")
 
 TABLE = "rows.parquet"
+PART = 4096  # rows that are converted at once, so that no table is held twice
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,19 +77,26 @@ def shard_size(items: int, rows_per_item: int) -> int:
 
 
 def merge_shards(scratch: Path, out: Path) -> None:
-    tables = [pq.read_table(path) for path in sorted(scratch.glob(f"shard-*/{TABLE}"))]
-    if tables:
-        merged = pa.concat_tables(tables, promote_options="permissive")
-        _write(merged, out)
+    if paths := sorted(scratch.glob(f"shard-*/{TABLE}")):
+        _write(out, map(pq.read_schema, paths), map(pq.read_table, paths))
 
 
 def write_rows(folder: Path, rows: list[Row]) -> None:
-    _write(pa.Table.from_pylist(rows), folder)
+    def parts() -> Iterator[pa.Table]:
+        for start in range(0, len(rows) or 1, PART):
+            yield pa.Table.from_pylist(rows[start : start + PART])
+
+    _write(folder, (part.schema for part in parts()), parts())
 
 
-def _write(table: pa.Table, folder: Path) -> None:
-    # Small row groups, so that a filtered read holds little more than what it keeps.
-    pq.write_table(table, folder / TABLE, compression="zstd", row_group_size=4096)
+def _write(folder: Path, schemas: Iterable[pa.Schema], parts: Iterable[pa.Table]) -> None:
+    """One part at a time. The schemas come first, as a part may have only nulls in a column."""
+    schema = pa.unify_schemas(list(schemas), promote_options="permissive")
+    with pq.ParquetWriter(folder / TABLE, schema, compression="zstd") as writer:
+        for part in parts:
+            writer.write(
+                pa.concat_tables([schema.empty_table(), part], promote_options="permissive")
+            )
 
 
 def read_rows(
@@ -98,17 +106,30 @@ def read_rows(
     *,
     without: str | None = None,
 ) -> list[Row]:
-    """A stage's table, or the rows that pass Parquet `filters`.
+    """A stage's table, or the rows that pass Parquet `filters` on the columns that are read."""
+    return list(stream_rows(artifact, columns, filters, without=without))
 
-    Token ids come as NumPy arrays: as lists they take five times the memory.
-    """
+
+def stream_rows(
+    artifact: Artifact,
+    columns: Sequence[str] | None = None,
+    filters: Any = None,
+    *,
+    without: str | None = None,
+) -> Iterator[Row]:
+    """Token ids come as NumPy arrays: as lists they take five times the memory."""
     columns = columns or [name for name in columns_of(artifact) if name != without]
-    table = pq.read_table(artifact.path / TABLE, columns=columns, filters=filters)
-    values = [
-        column.to_numpy(zero_copy_only=False) if name.endswith("_ids") else column.to_pylist()
-        for name, column in zip(table.column_names, table.columns, strict=True)
-    ]
-    return [dict(zip(table.column_names, row, strict=True)) for row in zip(*values, strict=True)]
+    wanted = pq.filters_to_expression(filters) if filters else None
+    with pq.ParquetFile(artifact.path / TABLE) as file:
+        for index in range(file.num_row_groups):
+            part = file.read_row_group(index, columns)
+            part = part if wanted is None else part.filter(wanted)
+            values = [
+                column.to_numpy() if name.endswith("_ids") else column.to_pylist()
+                for name, column in zip(part.column_names, part.columns, strict=True)
+            ]
+            for row in zip(*values, strict=True):
+                yield dict(zip(part.column_names, row, strict=True))
 
 
 def grouped(rows: Iterable[Row], key: str) -> dict[Any, list[Row]]:

@@ -8,7 +8,7 @@ import numpy as np
 from inco.stages.spec import SUMMARY, Spec, read_summary
 from inco.store import Artifact, write_json
 from inco.strategies import PAIRINGS
-from inco.work import Row, Work, by_prompt, read_rows, write_rows
+from inco.work import Row, Work, by_prompt, read_rows, stream_rows, write_rows
 
 TOKEN_COLUMNS = ["candidate", "prompt_id", "role", "prompt_ids", "response_ids", "prefix_tokens"]
 PAIRED = ("role", "!=", "")
@@ -20,7 +20,7 @@ class Scored:
     scores: Artifact
 
     def rows(self) -> list[Row]:
-        pairs = zip(read_rows(self.responses), read_rows(self.scores), strict=True)
+        pairs = zip(stream_rows(self.responses), stream_rows(self.scores), strict=True)
         return [response | score for response, score in pairs]
 
 

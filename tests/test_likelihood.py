@@ -6,6 +6,7 @@ import tiny
 import torch
 
 from inco.consistency import consistency_weight, log_collision
+from inco.models import head, packing
 from inco.models.attention import SERVED, is_fast
 from inco.models.likelihood import Group, token_logps, token_logps_and_collisions
 from inco.models.loading import load_language_model
@@ -28,11 +29,11 @@ def test_consistency_weight_is_a_geometric_mean():
 
 
 def test_a_shared_beginning_stands_once():
-    packed = Packed([[[1, 2, 3, 4], [1, 2, 5], [1, 2]], [[1, 2]]], "cpu")
+    packed = Packed([[[1, 2, 3, 4], [1, 2, 5], [1, 2]], [[1, 6], [1, 6, 3]]], "cpu")
 
-    assert packed.inputs()["input_ids"].tolist() == [[1, 2, 3, 4, 5, 1, 2]]
-    assert packed.inputs()["position_ids"].tolist() == [[0, 1, 2, 3, 2, 0, 1]]
-    assert packed.paths == [[0, 1, 2, 3], [0, 1, 4], [0, 1], [5, 6]]
+    assert packed.inputs()["input_ids"].tolist() == [[1, 2, 3, 4, 5, 6, 3]]
+    assert packed.inputs()["position_ids"].tolist() == [[0, 1, 2, 3, 2, 1, 2]]
+    assert packed.paths == [[0, 1, 2, 3], [0, 1, 4], [0, 1], [0, 5], [0, 5, 6]]
 
 
 def test_every_architecture_on_the_fast_path_is_tested():
@@ -40,16 +41,25 @@ def test_every_architecture_on_the_fast_path_is_tested():
 
 
 @pytest.mark.parametrize("kind", tiny.ARCHITECTURES)
-def test_sums_weights_and_gradients_equal_a_plain_unbatched_calculation(tmp_path, kind):
+@pytest.mark.parametrize(("opening", "block", "kept"), [(0, 128, 2**22), (7, 5, 2**22), (2, 4, 0)])
+def test_sums_weights_and_gradients_equal_a_plain_unbatched_calculation(
+    tmp_path, monkeypatch, kind, opening, block, kept
+):
+    monkeypatch.setattr(packing, "BLOCK", block)
+    monkeypatch.setattr(packing, "KEPT_SCORES", kept)
+    monkeypatch.setattr(head, "SLICE", 7 * block)
     folder = tiny.save_language_model(tmp_path, kind=kind)
     network, plain = load_language_model(tiny.model(folder), "float32"), tiny.reference(folder)
     rng = random.Random(0)
 
     def tokens(length):  # from few ids, so that responses often begin alike; 0 also pads
-        return rng.choices([0, 1, 7], k=length)
+        return rng.choices([0, 35, 399], k=length)
 
     groups = [
-        Group(tokens(length), [tokens(rng.randint(1, 14)) for _ in range(rng.randint(2, 4))])
+        Group(
+            [9] * opening + tokens(length),
+            [tokens(rng.randint(1, 14)) for _ in range(rng.randint(2, 4))],
+        )
         for length in (5, 9, 1, 20, 2, 7)
     ]
     rows = [(group.prompt, response) for group in groups for response in group.responses]

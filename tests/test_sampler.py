@@ -66,7 +66,12 @@ def test_greedy_output_equals_that_of_generate(tmp_path, monkeypatch, kind):
     rng, stops = random.Random(0), range(1, 400, 16)
     prompts = [[0, *rng.choices(range(400), k=length)] for length in (0, 1, 4, 9, 30, 150)]
     requests = [
-        Request(tokens=prompt + rng.choices([3, 4], k=k), max_tokens=rng.randint(1, 30), seed=0)
+        Request(
+            tokens=prompt + rng.choices([3, 4], k=k),
+            opening=k,
+            max_tokens=rng.randint(1, 40),
+            seed=0,
+        )
         for prompt in prompts
         for k in (0, 0, 1, 3, 3)
     ]

@@ -10,7 +10,7 @@ from torch import Tensor
 from inco.errors import UserError
 from inco.generation.protocol import Sampling
 
-CPU_LOGITS = 2**19  # per block, so that a block stays in the processor's cache
+CPU_LOGITS = 2**20  # per block, so that a block stays in the processor's cache
 SPAN = 256
 
 
@@ -29,37 +29,42 @@ def pick(logits: Tensor, sampling: Sampling, streams: Sequence[Random]) -> Tenso
 
 def logps_of(logits: Tensor, tokens: Sequence[int]) -> list[list[float]]:
     """The tokens' log-probabilities in each row of logits (R, V)."""
-    return (logits.float() - _best(logits)).log_softmax(-1)[:, list(tokens)].tolist()
+    _check_finite(logits.amax(-1))
+    return logits.float().log_softmax(-1)[:, list(tokens)].tolist()
 
 
-def _best(logits: Tensor) -> Tensor:
-    best = logits.amax(-1, keepdim=True)
-    if not best.isfinite().all():
+def _check_finite(values: Tensor) -> None:
+    if not values.isfinite().all():
         raise UserError(
             "The model's logits are not finite. Check its weights, or try dtype=float32."
         )
-    return best
 
 
 def _pick_block(logits: Tensor, sampling: Sampling, streams: Sequence[Random]) -> Tensor:
-    best = _best(logits)
     if sampling.greedy:
-        return logits.argmax(-1)
-    weights = (logits - best).div_(sampling.temp).exp_()
-    return _from_nucleus(weights, sampling.top_p * weights.sum(-1), streams)
+        best, tokens = logits.max(-1)
+        _check_finite(best)
+        return tokens
+    return _from_nucleus((logits / sampling.temp).softmax(-1), sampling.top_p, streams)
 
 
-def _from_nucleus(weights: Tensor, nucleus: Tensor, streams: Sequence[Random]) -> Tensor:
-    """Top-p sampling without a sort. `nucleus` (R,) is top_p times each row's total weight.
+def _from_nucleus(weights: Tensor, top_p: float, streams: Sequence[Random]) -> Tensor:
+    """Top-p sampling without a sort, from probabilities (R, V), of which some may be zeroed.
 
-    A token is in the nucleus if the likelier tokens together weigh less than that. If the drawn
+    A token is in the nucleus if the likelier tokens together weigh less than top_p. If the drawn
     one is not, the whole nucleus lies among the likelier tokens, so the next draw is from those.
     """
     tokens = _draw(weights, streams)
-    likelier = weights * (weights - weights.gather(-1, tokens[:, None])).sign_().relu_()
-    again = (likelier.sum(-1) >= nucleus).nonzero().flatten().tolist()
-    if again:
-        tokens[again] = _from_nucleus(likelier[again], nucleus[again], [streams[i] for i in again])
+    drawn = weights.gather(-1, tokens[:, None])
+    # Above 1 - top_p, all the other tokens together weigh less than top_p.
+    doubtful = (drawn[:, 0] <= 1 - top_p).nonzero()[:, 0]
+    if not len(doubtful):
+        return tokens
+    likelier = weights.index_select(0, doubtful)
+    likelier *= (likelier - drawn[doubtful]).sign_().relu_()
+    outside = likelier.sum(-1) >= top_p
+    if again := doubtful[outside].tolist():
+        tokens[again] = _from_nucleus(likelier[outside], top_p, [streams[i] for i in again])
     return tokens
 
 
@@ -68,8 +73,10 @@ def _draw(weights: Tensor, streams: Sequence[Random]) -> Tensor:
     if spare := -weights.shape[1] % SPAN:
         weights = F.pad(weights, (0, spare))
     spans = weights.unflatten(1, (-1, SPAN))
+    totals = spans.sum(-1)
+    _check_finite(totals)
     uniforms = weights.new_tensor([(1 - s.random(), 1 - s.random()) for s in streams])
-    span = _invert(spans.sum(-1), uniforms[:, :1])
+    span = _invert(totals, uniforms[:, :1])
     rows = torch.arange(len(spans), device=spans.device)
     return span * SPAN + _invert(spans[rows, span], uniforms[:, 1:])
 

@@ -1,6 +1,6 @@
 """What both generation back ends take and give."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -24,6 +24,10 @@ class Request:
     tokens: list[int]
     max_tokens: int
     seed: int
+    opening: int = 0
+    """How many of the tokens belong to the response. Samples of one prompt share the rest."""
+    ended: Callable[[list[int]], bool] | None = None
+    """Whether the new tokens so far are all that will be used. A back end may go on regardless."""
 
 
 class Generator(Protocol):

@@ -8,15 +8,15 @@ from typing import Any
 
 import torch
 
-from inco.generation.cache import Cache, cache_shape
+from inco.generation.cache import GROWTH, Cache, cache_shape, shared_part
 from inco.generation.picking import logps_of, pick
 from inco.generation.protocol import Request, Sampling
 from inco.models.batching import batches
 from inco.models.onednn import pack_linears
 from inco.work import Advance
 
-MAX_ROWS = 256
-PREFILL_TOKENS = 512  # new tokens per prefill pass; its attention grows with their square
+MAX_ROWS = 512
+PREFILL_TOKENS = 1024  # new tokens per prefill pass
 CACHE_BYTES = 4 * 2**30  # if every row runs to its limit; on a GPU, half of what the weights leave
 
 
@@ -29,6 +29,8 @@ class Sampler:
             budget = (total - network.get_memory_footprint()) // 2
         token_bytes = 2 * math.prod(cache_shape(network.config)) * network.dtype.itemsize
         self._cache_tokens = budget // token_bytes
+        # A second batch reads the weights again at each step, which costs as much as this padding.
+        self._spare_tokens = network.get_memory_footprint() // token_bytes // 2
         pack_linears(network)
 
     @torch.inference_mode()
@@ -64,15 +66,25 @@ class Sampler:
 
     def _batches(self, requests: Sequence[Request]) -> Iterator[list[int]]:
         """Prompts of like length, in batches that fit the cache. Equal prompts are neighbours."""
-        order = sorted(range(len(requests)), key=lambda i: -len(requests[i].tokens))
-        room = max((request.max_tokens for request in requests), default=0)
+        prompts = [shared_part(request) for request in requests]
+        order = sorted(range(len(requests)), key=lambda i: (-len(prompts[i]), prompts[i]))
+        room = GROWTH + max((r.opening + r.max_tokens for r in requests), default=0)
         while order:
-            longest = len(requests[order[0]].tokens)
-            rows = min(max(self._cache_tokens // (longest + room), 1), MAX_ROWS)
-            # Every row attends over the longest one's columns, so much shorter rows wait.
-            batch = [i for i in order[:rows] if longest - len(requests[i].tokens) <= max(room, 96)]
-            yield sorted(batch, key=lambda i: requests[i].tokens)
+            longest, distinct, size = len(prompts[order[0]]), set[tuple[int, ...]](), 0
+            for index in order[:MAX_ROWS]:
+                if size and (len(distinct) + 1) * longest + (size + 1) * room > self._cache_tokens:
+                    break
+                distinct.add(prompts[index])
+                size += 1
+            shortest = self._shortest_to_keep(sorted(map(len, distinct), reverse=True))
+            batch = [i for i in order[:size] if len(prompts[i]) >= shortest]
+            yield sorted(batch, key=lambda i: prompts[i])
             order = order[len(batch) :]
+
+    def _shortest_to_keep(self, lengths: list[int]) -> int:
+        """Every prompt is padded to the first. Those that save enough by it get a later batch."""
+        saved, cut = max(((lengths[0] - n) * (len(lengths) - i), i) for i, n in enumerate(lengths))
+        return self._shortest_to_keep(lengths[:cut]) if saved > self._spare_tokens else lengths[-1]
 
     def _decode(
         self, rows: list[tuple[Request, list[int]]], sampling: Sampling, stop_ids: frozenset[int]
@@ -89,7 +101,8 @@ class Sampler:
                 zip(rows, tokens.tolist(), strict=True)
             ):
                 output.append(token)
-                if token in stop_ids or len(output) == request.max_tokens:
+                ended = token in stop_ids or (request.ended and request.ended(output))
+                if ended or len(output) == request.max_tokens:
                     finished.add(row)
                     settled += request.max_tokens - len(output)
             if finished:
@@ -101,8 +114,7 @@ class Sampler:
     def _prefill(self, requests: Sequence[Request]) -> Cache:
         """A cache of all but each prompt's last token, which the first step reads."""
         known = [request.tokens[:-1] for request in requests]
-        room = max(request.max_tokens for request in requests)
-        cache = Cache(self._network, [len(tokens) for tokens in known], room)
+        cache = Cache(self._network, requests)
         new_tokens = [
             len(tokens) - len(commonprefix([before, tokens]))
             for before, tokens in zip([[], *known], known, strict=False)

@@ -26,6 +26,8 @@ class Layer:
     window: int | None
     """A query sees itself and the `window - 1` tokens before it."""
     softcap: float | None
+    biased: bool
+    """Whether keys have a bias, as Qwen2's do. Their scores can be too large for bfloat16."""
 
 
 class Layout(Protocol):
@@ -45,22 +47,34 @@ def is_fast(network: Any) -> bool:
     return config._attn_implementation == NAME
 
 
-def masked_attention(
-    layer: Layer, query: Tensor, key: Tensor, value: Tensor, sees: Tensor
-) -> Tensor:
-    """Attention (B, H, Q, D) where `sees` (..., Q, K) is true. Keys may have fewer heads."""
-    if layer.softcap is None and query.is_cpu:
-        return F.scaled_dot_product_attention(
-            query, key, value, sees, scale=layer.scale, enable_gqa=True
-        )
-    # With a mask, CUDA's fused kernel wants as many key heads as query heads.
-    if (group := query.shape[1] // key.shape[1]) > 1:
-        key, value = key.repeat_interleave(group, 1), value.repeat_interleave(group, 1)
+def as_bias(sees: Tensor, dtype: torch.dtype) -> Tensor:
+    """A mask as what is added to the scores."""
+    return torch.zeros_like(sees, dtype=dtype).masked_fill_(~sees, -torch.inf)
+
+
+def attention_scores(layer: Layer, query: Tensor, key: Tensor) -> Tensor:
+    """(B, H, Q, K), rounded as transformers' eager attention rounds them."""
+    if layer.biased:
+        query, key = query.float(), key.float()
     if layer.softcap is None:
-        return F.scaled_dot_product_attention(query, key, value, sees, scale=layer.scale)
-    scores = torch.tanh(query @ key.mT * (layer.scale / layer.softcap)) * layer.softcap
-    weights = scores.masked_fill(~sees, -torch.inf).softmax(-1, dtype=torch.float32)
-    return weights.to(value.dtype) @ value
+        return (query * layer.scale) @ key.mT
+    return torch.tanh((query * (layer.scale / layer.softcap)) @ key.mT) * layer.softcap
+
+
+def masked_attention(
+    layer: Layer, query: Tensor, key: Tensor, value: Tensor, bias: Tensor
+) -> Tensor:
+    """Attention (B, H, Q, D) under a bias (Q, K). Keys may have fewer heads."""
+    group = query.shape[1] // key.shape[1]
+    if layer.softcap is None and not query.is_cpu:
+        # With a mask, CUDA's fused kernel wants as many key heads as query heads.
+        key, value = key.repeat_interleave(group, 1), value.repeat_interleave(group, 1)
+        return F.scaled_dot_product_attention(query, key, value, bias, scale=layer.scale)
+    # On a CPU, plain products in bfloat16 take a third of the fused kernel's time. The query
+    # heads that share a key head become its queries, so no key is repeated.
+    scores = attention_scores(layer, query.reshape(*key.shape[:2], -1, key.shape[-1]), key)
+    weights = (scores.unflatten(2, (group, -1)) + bias).softmax(-1).flatten(2, 3)
+    return (weights.to(value.dtype) @ value).view(query.shape)
 
 
 def _attention(
@@ -76,7 +90,9 @@ def _attention(
     softcap: float | None = None,
     **_: Any,
 ) -> tuple[Tensor, None]:
-    layer = Layer(module.layer_idx, scaling, sliding_window, softcap)
+    layer = Layer(
+        module.layer_idx, scaling, sliding_window, softcap, module.k_proj.bias is not None
+    )
     return layout.attend(layer, query, key, value).transpose(1, 2), None
 
 

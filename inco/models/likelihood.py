@@ -1,6 +1,6 @@
 """The forward pass that weighing and training share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from inco.consistency import log_collision
 from inco.models.attention import is_fast
+from inco.models.head import scoring
 from inco.models.packing import Packed, Tokens
 
 BLOCK_LOGITS = 2**21  # float32 logits held at once; a GPU takes 64 times as many
@@ -33,37 +34,37 @@ class Group:
 
 def token_logps(network: Any, groups: Sequence[Group]) -> Sequence[Tensor]:
     """For each response in order, log pi(y_t | x, y_<t), shape (T,)."""
-    return _per_token(network, groups, _chosen_logps)
+    return [terms[:, 0] for terms in _per_token(network, groups, collisions=False)]
 
 
 def token_logps_and_collisions(network: Any, groups: Sequence[Group]) -> Sequence[Tensor]:
     """For each response, (T, 2): `token_logps`, and log sum_v pi(v | x, y_<t)^2."""
-
-    def both(logps: Tensor, targets: Tensor) -> Tensor:
-        return torch.stack([_chosen_logps(logps, targets), log_collision(logps.detach())], dim=-1)
-
-    return _per_token(network, groups, both)
+    return _per_token(network, groups, collisions=True)
 
 
-def _chosen_logps(logps: Tensor, targets: Tensor) -> Tensor:
-    return logps.gather(-1, targets[:, None]).squeeze(-1)
-
-
-def _per_token(
-    network: Any, groups: Sequence[Group], measure: Callable[[Tensor, Tensor], Tensor]
-) -> Sequence[Tensor]:
+def _per_token(network: Any, groups: Sequence[Group], *, collisions: bool) -> Sequence[Tensor]:
     responses = [scored for group in groups for _, scored in group.rows()]
-    logits = (_packed_logits if is_fast(network) else _padded_logits)(network, groups)
-    targets = torch.tensor([token for ids in responses for token in ids], device=logits.device)
+    targets = torch.tensor([token for ids in responses for token in ids], device=network.device)
+    if is_fast(network):
+        with scoring(network, targets, collisions=collisions):
+            terms = _packed_logits(network, groups)
+    else:
+        terms = _from_logits(_padded_logits(network, groups), targets)
+    return terms.split([len(response) for response in responses])
+
+
+def _from_logits(logits: Tensor, targets: Tensor) -> Tensor:
+    """Off the fast path, a model may do anything after its head, so its own logits are used."""
 
     def block(logits: Tensor, targets: Tensor) -> Tensor:
-        return measure(logits.float().log_softmax(-1), targets)  # bf16 is too coarse to sum over V
+        logps = logits.float().log_softmax(-1)  # bf16 is too coarse to sum over V
+        chosen = logps.gather(-1, targets[:, None]).squeeze(-1)
+        return torch.stack([chosen, log_collision(logps.detach())], dim=-1)
 
-    # Backward recomputes each block, so float32 logits never exist for the whole batch.
+    # Backward recomputes each block, so float32 logits never exist for the whole pair.
     rows = max(BLOCK_LOGITS * (1 if logits.is_cpu else 64) // logits.shape[-1], 1)
     blocks = zip(logits.split(rows), targets.split(rows), strict=True)
-    values = torch.cat([checkpoint(block, *pair, use_reentrant=False) for pair in blocks])
-    return values.split([len(response) for response in responses])
+    return torch.cat([checkpoint(block, *pair, use_reentrant=False) for pair in blocks])
 
 
 def _sequences(group: Group) -> list[list[int]]:
@@ -77,7 +78,7 @@ def _starts(groups: Sequence[Group]) -> list[int]:
 
 
 def _packed_logits(network: Any, groups: Sequence[Group]) -> Tensor:
-    """Logits (T, V) for the response tokens, with each prompt computed once."""
+    """The head's output at the response tokens, with each prompt computed once."""
     packed = Packed([_sequences(group) for group in groups], network.device)
     keep = [
         i for path, start in zip(packed.paths, _starts(groups), strict=True) for i in path[start:]
@@ -87,7 +88,7 @@ def _packed_logits(network: Any, groups: Sequence[Group]) -> Tensor:
 
 
 def _padded_logits(network: Any, groups: Sequence[Group]) -> Tensor:
-    """The same for any causal model: one row per response, padded on the right."""
+    """Logits (T, V) from any causal model: one row per response, padded on the right."""
     rows = [torch.tensor(tokens) for group in groups for tokens in _sequences(group)]
     input_ids = pad_sequence(rows, batch_first=True)
     columns = torch.arange(input_ids.shape[1])

@@ -11,10 +11,10 @@ class PackedLinear(nn.Module):
         super().__init__()
         # The operators behind torch.compile's weight packing; torch's version is pinned.
         self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), 64)
-        self._bias = linear.bias
+        self.bias = linear.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self.bias, "none", [], "")
 
 
 def pack_linears(network: nn.Module) -> None:

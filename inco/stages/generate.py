@@ -17,6 +17,7 @@ USABLE_SHARE = 0.88  # of a GPU's memory: vLLM takes 0.92, and needs some of tha
 
 @dataclass(frozen=True, kw_only=True)
 class GenerateSpec(Spec):
+    version: int = 2
     model: Model
     dtype: str
     prompts: Artifact

@@ -51,6 +51,7 @@ class MarkSpec(_GradeSpec):
 class VerdictsSpec(_GradeSpec):
     """An output never changes, so asking again for what failed is a stage of its own."""
 
+    version: int = 2
     checksums: dict[str, str]
     """Of the judge's prompt."""
     judge: JudgeSpec

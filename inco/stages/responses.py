@@ -116,9 +116,9 @@ class _Writer:
             given = context[len(row["prompt_ids"]) :].tolist()
             whole = self._fitter.closed(given + written)["response"]
             row["response"] = whole[len(commonprefix([whole, prefill])) :]
-        ends = [row["response"].index(stop) for stop in self.spec.stops if stop in row["response"]]
-        if ends or self.spec.choices:
-            row |= {"response": row["response"][: min(ends, default=None)], "finish": "stop"}
+        end = self._first_stop(row["response"])
+        if end is not None or self.spec.choices:
+            row |= {"response": row["response"][:end], "finish": "stop"}
         return row
 
     def _prompt(self, row: Row, drafts: list[Row]) -> _Prompt:
@@ -154,4 +154,20 @@ class _Writer:
             tokens=context.tolist() + row["response_ids"],
             max_tokens=min(self.spec.max_new_tokens, self._fitter.context - len(context)) - written,
             seed=derive_seed(self.spec.seed, row["prompt_id"], row["sample"], *stream),
+            opening=written,
+            ended=partial(self._past_a_stop, row["response_ids"].copy())
+            if self.spec.stops
+            else None,
         )
+
+    def _past_a_stop(self, opening: list[int], new: list[int]) -> bool:
+        """Whether a stop string has come, and no other could still begin before it."""
+        longest = max(len(stop.encode()) for stop in self.spec.stops)
+        if self._first_stop(self._chat.text(new[-2 * longest - 4 :])) is None:  # a token has a byte
+            return False
+        text = self._chat.text(opening + new)
+        first = self._first_stop(text)
+        return first is not None and first + longest <= len(text)
+
+    def _first_stop(self, text: str) -> int | None:
+        return min((text.index(stop) for stop in self.spec.stops if stop in text), default=None)

@@ -16,6 +16,7 @@ MODEL = "model"
 
 @dataclass(frozen=True, kw_only=True)
 class TrainSpec(Spec):
+    version: int = 2
     model: Model
     dtype: str
     candidates: Artifact

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 class WeighSpec(Spec):
     """Its table has a row per weighed candidate; `candidate` is its row in the pair stage's."""
 
+    version: int = 2
     model: Model
     dtype: str
     prompts: Artifact

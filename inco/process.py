@@ -5,14 +5,15 @@ child sees the end of the file and kills its process group. Ranks inherit the pi
 torchrun, so they need no help from it.
 """
 
+import ctypes
 import os
 import signal
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -25,6 +26,8 @@ ENVIRONMENT = {
     "VLLM_NO_USAGE_STATS": "1",
     "WANDB_ERROR_REPORTING": "false",
 }
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
 @dataclass(frozen=True)
@@ -37,10 +40,21 @@ class Child:
 def ranks_of(module: Sequence[str], ranks: int) -> Child:
     """`python -m MODULE ...` under torchrun, on a free port, so that jobs can share a host."""
     launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    loopback = "lo0" if sys.platform == "darwin" else "lo"
-    return Child(
-        [*launcher, f"--nproc-per-node={ranks}", "-m", *module], {"GLOO_SOCKET_IFNAME": loopback}
-    )
+    return Child([*launcher, f"--nproc-per-node={ranks}", "-m", *module], LOOPBACK)
+
+
+@contextmanager
+def as_only_rank() -> Iterator[None]:
+    """Make this process a world of one CPU rank. The libraries' own variables go with ours."""
+    before = dict(os.environ)
+    os.environ.update(LOOPBACK, DS_ACCELERATOR="cpu", RANK="0", LOCAL_RANK="0", WORLD_SIZE="1")
+    os.environ["LOCAL_WORLD_SIZE"] = "1"
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def ranks_of_node(
@@ -95,3 +109,15 @@ def die_with_driver() -> None:
         os.killpg(0, signal.SIGKILL)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. It would map each anew, and fault every page in again."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_MMAP_MAX, 0)
+        mallopt(M_TRIM_THRESHOLD, -1)  # never
+
+
+def return_freed_memory() -> None:
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

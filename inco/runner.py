@@ -1,6 +1,5 @@
 """Bringing one stage's output into the store: here, in child processes, or not at all."""
 
-import ctypes
 import gc
 import json
 import os
@@ -9,14 +8,21 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import distributions
 from pathlib import Path
 
 from inco.errors import UserError
 from inco.hardware import Machine
-from inco.process import Child, ranks_of, ranks_of_node, run_children
+from inco.process import (
+    Child,
+    as_only_rank,
+    ranks_of,
+    ranks_of_node,
+    return_freed_memory,
+    run_children,
+)
 from inco.stages.spec import RECORD, Spec
 from inco.store import Artifact, digest, lease, publishing, write_json
 from inco.work import Event, Work
@@ -79,11 +85,8 @@ class Runner:
     def _compute(self, spec: Spec, output: Artifact, report: Callable[[Event], None]) -> float:
         with publishing(output.path, output.scratch) as out:
             work = Work(out=out, scratch=output.scratch, machine=self.machine, report=report)
-            if spec.distributed or (self.machine.isolate and spec.gpus(self.machine)):
-                seconds = self._in_children(spec, work)
-            else:
-                seconds = timed_run(spec, work)
-                _release_memory(collect=bool(spec.imports))
+            run = self._in_children if self._needs_children(spec) else _in_driver
+            seconds = run(spec, work)
             record = {
                 "spec": as_json(spec),
                 "seconds": seconds,
@@ -93,6 +96,12 @@ class Runner:
             write_json(out / RECORD, record)
             spec.finish(work)
         return seconds
+
+    def _needs_children(self, spec: Spec) -> bool:
+        machine = self.machine
+        if spec.distributed:  # ZeRO-3 patches PyTorch itself
+            return machine.isolate or machine.world > 1 or machine.zero == 3
+        return machine.isolate and spec.gpus(machine) > 0
 
     def _in_children(
         self, spec: Spec, work: Work, watch: Callable[[], None] | None = None
@@ -170,9 +179,10 @@ class _Relay:
                 self._report(event)
 
 
-def _release_memory(*, collect: bool) -> None:
-    """Hand a finished stage's memory back to the system; glibc keeps it otherwise."""
-    if collect:  # it takes a second once torch is imported, and only models leave cycles
+def _in_driver(spec: Spec, work: Work) -> float:
+    with as_only_rank() if spec.distributed else nullcontext():
+        seconds = timed_run(spec, work)
+    if spec.imports:  # collecting is slow once torch is imported, and only models leave cycles
         gc.collect()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    return_freed_memory()
+    return seconds

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter
 
 from inco.errors import UserError
 from inco.hardware import Machine
-from inco.process import die_with_driver
+from inco.process import die_with_driver, keep_freed_memory
 from inco.stages.spec import Spec
 from inco.work import Event, Work
 
@@ -55,6 +55,7 @@ def timed_run(spec: Spec, work: Work) -> float:
     """Run a stage in this process. The seconds include loading its model, but no imports."""
     for module in spec.imports:
         importlib.import_module(module)
+    keep_freed_memory()
     start = time.perf_counter()
     spec.run(work)
     return time.perf_counter() - start

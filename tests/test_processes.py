@@ -70,6 +70,7 @@ def test_two_replicas_in_children_write_what_one_process_writes(tiny_job, tmp_pa
 
 MEASURE = """
 import json, sys, psutil
+import inco.training.run  # so that the baseline has the libraries that training brings
 from inco import cli, runner
 
 ensure, sizes = runner.Runner.ensure, []

@@ -1,6 +1,7 @@
 """The schedule, and DeepSpeed runs against the trainer on its own."""
 
 import math
+import os
 import random
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -23,6 +24,7 @@ from safetensors.torch import load_file
 
 from inco.errors import UserError
 from inco.models.loading import load_language_model
+from inco.objectives import OBJECTIVES
 from inco.training.measures import measure
 from inco.training.steps import MicroBatch, Pair, Schedule
 
@@ -215,3 +217,29 @@ def test_a_loss_that_is_not_finite_stops_training(models, tmp_path):
 
     with pytest.raises(UserError, match="not finite at step 1"):
         train_alone(models["model"], [replace(pair, ref_logps=[math.nan, 0])], RECIPE, tmp_path)
+
+
+def test_training_in_the_driver_leaves_nothing_behind(alone, models, tmp_path, capfd):
+    bench = Bench(tmp_path, models["model"], alone[0])
+    before = dict(os.environ), torch.get_num_threads()
+    capfd.readouterr()
+
+    with pytest.raises(Killed):
+        bench.train("killed", on_step=kill_after(1))
+    trained = bench.train()
+
+    assert (dict(os.environ), torch.get_num_threads()) == before
+    assert not torch.distributed.is_initialized()
+    assert not (tmp_path / "log").exists()  # so no child has run
+    assert capfd.readouterr().out == ""
+    assert_matches(alone, models, *trained)
+
+
+def test_a_gradient_that_is_not_finite_stops_training_in_bfloat16(models, tmp_path, monkeypatch):
+    def finite_but_steep(logps, ref_logps, *, beta):
+        return (logps - logps.detach()).sum(-1).sqrt()
+
+    monkeypatch.setitem(OBJECTIVES, "dpo", finite_but_steep)
+
+    with pytest.raises(UserError, match="not finite at step 1"):
+        Bench(tmp_path, models["model"], random_rows(9), dtype="bfloat16").train()

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch.distributed as dist
 from transformers import TrainerCallback
 
 from inco.models.loading import load_language_model, load_tokenizer, tokens_per_pass
@@ -20,8 +19,14 @@ def train(
     model: Model, dtype: str, pairs: Sequence[Pair], recipe: Recipe, work: Work, out: Path
 ) -> list[dict[str, float]]:
     """Train, resuming if a checkpoint allows, and save to `out`. Returns each step's metrics."""
+    with zero.joined(work.machine, key=work.scratch.stem):
+        return _train(model, dtype, pairs, recipe, work, out)
+
+
+def _train(
+    model: Model, dtype: str, pairs: Sequence[Pair], recipe: Recipe, work: Work, out: Path
+) -> list[dict[str, float]]:
     machine = work.machine
-    zero.start(machine, key=work.scratch.stem)
     budget = tokens_per_pass(model, machine.micro_tokens)
     schedule = Schedule(pairs, recipe, ranks=machine.world, micro_tokens=budget)
     checkpoints = Checkpoints(work, schedule.passes)
@@ -44,8 +49,7 @@ def train(
     latest = checkpoints.latest()
     trainer.train(resume_from_checkpoint=str(latest) if latest else None)
     zero.export(trainer, model, out)
-    dist.barrier()
-    dist.destroy_process_group()
+    trainer.model_wrapped.destroy()  # its hooks hold the weights where Python cannot collect them
     return curves.history
 
 

@@ -4,6 +4,7 @@ import math
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from datasets import Dataset
@@ -13,8 +14,11 @@ from transformers import PrinterCallback
 from trl import DPOConfig, DPOTrainer
 
 from inco.errors import UserError
+from inco.models.batching import batches
 from inco.training.measures import curves, idle_pass, measure, mismatched_ratios
 from inco.training.steps import MicroBatch, Schedule
+
+GROUP_WEIGHTS = 2**21  # per parameter group; a GPU takes 128 times as many
 
 
 class PairTrainer(DPOTrainer):
@@ -28,7 +32,9 @@ class PairTrainer(DPOTrainer):
         self._totals = torch.zeros(len(self._curves), device=args.device)
         self._step_kl = torch.zeros((), device=args.device)
         stand_in = Dataset.from_dict({"unused": [0]})  # `get_train_dataloader` has the data
-        super().__init__(network, args=args, train_dataset=stand_in, processing_class=tokenizer)
+        # TRL would hash every weight, to name a cache of reference scores that is not used here.
+        with patch("trl.trainer.dpo_trainer.hash_module"):
+            super().__init__(network, args=args, train_dataset=stand_in, processing_class=tokenizer)
         self.remove_callback(PrinterCallback)
 
     def _prepare_dataset(self, dataset: Dataset, *_: Any) -> Dataset:
@@ -42,6 +48,15 @@ class PairTrainer(DPOTrainer):
 
     def save_model(self, *_: Any, **__: Any) -> None:
         """Nor a second copy of the weights, beside DeepSpeed's. `zero.export` saves the model."""
+
+    def create_optimizer(self, model: Any = None) -> Any:
+        """ZeRO copies one group's gradients at a time, so small groups save memory and time."""
+        trained = [weight for weight in self.model.parameters() if weight.requires_grad]
+        size = GROUP_WEIGHTS * (1 if self.args.use_cpu else 128)
+        kind, options = self.get_optimizer_cls_and_kwargs(self.args)
+        groups = [{"params": group} for group in batches(trained, torch.numel, size)]
+        self.optimizer = kind(groups, weight_decay=self.args.weight_decay, **options)
+        return self.optimizer
 
     def get_train_dataloader(self) -> DataLoader:
         passes: Any = [
@@ -76,7 +91,8 @@ class PairTrainer(DPOTrainer):
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         if "loss" in logs:
-            if not math.isfinite(logs["loss"] + logs.get("grad_norm", 0)):
+            norm = logs.get("grad_norm", 0)  # DeepSpeed gives -1 for one that is not finite
+            if norm < 0 or not math.isfinite(logs["loss"] + norm):
                 raise UserError(
                     f"The loss or its gradient is not finite at step {self.state.global_step}. "
                     "Lower train.lr, or try dtype=float32."

@@ -2,13 +2,18 @@
 
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import deepspeed
 import torch
+import torch.distributed as dist
+from accelerate.state import AcceleratorState, GradientState  # type: ignore[import-untyped]
 from peft import PeftModel
 from transformers import GenerationConfig
+from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
 from inco.errors import UserError
 from inco.hardware import Machine
@@ -19,17 +24,46 @@ from inco.training import lora
 ADAPTER = "adapter"
 
 
-def start(machine: Machine, key: str) -> None:
-    """Join the other ranks. This must precede the trainer's arguments, which count them."""
+@contextmanager
+def joined(machine: Machine, key: str) -> Iterator[None]:
+    """With the other ranks. This must precede the trainer's arguments, which count them.
+
+    What the libraries keep globally is reset afterwards, so that the process can train again.
+    """
+    threads = torch.get_num_threads()
+    _connect(machine)
+    try:
+        _refuse_other_jobs(machine, key)
+        yield
+        dist.barrier()
+    finally:
+        unset_hf_deepspeed_config()
+        AcceleratorState._reset_state(reset_partial_state=True)
+        GradientState._reset_state()
+        torch.set_num_threads(threads)
+        if machine.world == 1:
+            deepspeed.comm.destroy_process_group()
+    if machine.world > 1:  # not after an error, when it could wait for the others for ever
+        deepspeed.comm.destroy_process_group()
+
+
+def _connect(machine: Machine) -> None:
+    deepspeed.logger.handlers.clear()  # it writes to the terminal, not to the job's log
+    deepspeed.logger.propagate = True
     if machine.training_device == "cuda":
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         deepspeed.init_distributed("nccl", auto_mpi_discovery=False)
-    else:
-        # Without this private switch, DeepSpeed compiles a C++ extension on first use.
-        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
-        deepspeed.init_distributed("gloo", auto_mpi_discovery=False)
+        return
+    # Without this private switch, DeepSpeed probes compilers and builds a C++ extension.
+    deepspeed.ops.__compatible_ops__ = {}
+    if machine.world == 1:  # it meets no one, and so needs no port
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+    deepspeed.init_distributed("gloo", auto_mpi_discovery=False)
+
+
+def _refuse_other_jobs(machine: Machine, key: str) -> None:
     keys = [key] * machine.world
-    torch.distributed.all_gather_object(keys, key)
+    dist.all_gather_object(keys, key)
     if len(set(keys)) > 1:
         raise UserError(
             "The nodes have different jobs to train. Give each the same command and files, and "
@@ -39,9 +73,10 @@ def start(machine: Machine, key: str) -> None:
 
 def settings(machine: Machine) -> dict[str, Any]:
     """In bfloat16, ZeRO keeps float32 master weights and steps those."""
-    bucket = int(2e8 if machine.training_device == "cuda" else 2e7)  # elements
+    bucket = int(2e8 if machine.training_device == "cuda" else 2e6)  # elements
     return {
-        "bf16": {"enabled": "auto"},
+        # The gradient's norm shows an overflow too, and the trainer stops at it.
+        "bf16": {"enabled": "auto", "check_grad_overflow": False},
         "train_batch_size": "auto",
         "train_micro_batch_size_per_gpu": "auto",
         "gradient_accumulation_steps": "auto",

@@ -6,6 +6,7 @@ import signal
 import sys
 
 import hydra
+from hydra.core.utils import env_override
 from hydra.errors import HydraException
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
@@ -50,18 +51,18 @@ def main() -> None:
 def _launch() -> bool:
     command = prepare(sys.argv[1:])
     sys.argv[1:] = command.arguments
-    launch = Launch(command, _check)
+    launch, succeeded = Launch(command, _check), True
     try:
         try:
             hydra.main(str(CONF), "config", version_base="1.3")(_run_job)()
         except JobFailed:
-            launch.wait()
-            return False
+            succeeded = False
         except RuntimeError as error:
             launch.explain(error)
         launch.wait()
     finally:
-        succeeded = launch.close()
+        if launch.is_sweep:
+            succeeded = launch.close()
     return succeeded
 
 
@@ -75,4 +76,5 @@ def _run_job(composed: DictConfig) -> None:
 def _check(composed: DictConfig, overrides: list[str]) -> None:
     from inco.pipeline.judges import check_judge
 
-    check_judge(load(composed, overrides))
+    with env_override({"SLURM_NODEID": "0", "MASTER_ADDR": "unknown"}):  # as a task will have
+        check_judge(load(composed, overrides))

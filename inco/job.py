@@ -95,9 +95,9 @@ class Job:
             self._result["status"] = "failed"
             if self._machine.nodes > 1 and self._plan.trained and not self._plan.trained.done:
                 Runner(self._machine, self._folder.log).dismiss(self._plan.trained)
-            raise
-        finally:
             tracker.log_result(self._result)
+            raise
+        tracker.log_result(self._result)
 
     def _prepare(self) -> None:
         self._store.create()

@@ -1,7 +1,7 @@
 """One Weights & Biases run per job."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -77,9 +77,10 @@ def tracking(
             f"wandb.mode={config.mode} could not start a run: {error}. Check wandb.project and "
             "`wandb login`, or use wandb.mode=offline."
         ) from error
-    status = 1
     try:
         yield Tracker(run)
-        status = 0
-    finally:
-        run.finish(exit_code=status)
+    except BaseException:
+        with suppress(Exception):  # Slurm ends W&B's service too, and the job's own cause matters
+            run.finish(exit_code=1)
+        raise
+    run.finish()

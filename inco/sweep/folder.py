@@ -120,7 +120,7 @@ class SweepFolder:
         own = {k for k, v in job.settings.items() if any(r["settings"].get(k) != v for r in rows)}
         keys = (own - set(job.given)) | self._swept
         named = [f"{key}={value}" for key, value in job.settings.items() if key in keys]
-        return " ".join(filter(None, [job.row, *named])) or f"job {job.number}"
+        return " ".join(filter(None, [job.row, *named])) or "/".join(self.path.parts[-2:])
 
     def jobs(self) -> list[SweptJob]:
         noted = {int(file.stem) for file in self._notes.glob("[0-9]*.json")}

@@ -41,6 +41,10 @@ class Launch:
         self._reports = True
         Start.listener = self._begin
 
+    @property
+    def is_sweep(self) -> bool:
+        return self._folder is not None
+
     def explain(self, error: RuntimeError) -> None:
         """submitit's errors. A task that was killed is reported with the others, by `close`."""
         if not (self._queue and self._folder):
@@ -57,11 +61,11 @@ class Launch:
 
     def close(self) -> bool:
         """Report what the jobs have left, if any has started. False if one has no result."""
-        if not (folder := self._folder):
-            return True
         from inco.report import terminal
         from inco.sweep.closing import close
 
+        folder = self._folder
+        assert folder
         if self._queue and (arrays := " ".join(self._queue.arrays)):
             terminal.say(f"The Slurm jobs go on. To stop them: scancel {arrays}")
             terminal.say(f"For their table and report: python -m inco.sweep {folder.path}")

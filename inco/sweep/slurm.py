@@ -20,11 +20,15 @@ class Queue(SlurmInfoWatcher):
     def __init__(self, folder: SweepFolder) -> None:
         super().__init__()
         self._folder = folder
-        self._numbers: dict[str, int] = {}
-        self._waiting: set[str] = set()
+        self._tasks: list[str] = []
+        self._ended: set[str] = set()
         self._began, self._asked = time.monotonic(), 0.0
         self._announced: set[str] = set()
         SlurmJob.watcher = self
+
+    @property
+    def _waiting(self) -> list[str]:
+        return [task for task in self._tasks if task not in self._ended]
 
     @property
     def arrays(self) -> list[str]:
@@ -32,17 +36,18 @@ class Queue(SlurmInfoWatcher):
         return sorted({task.partition("_")[0] for task in self._waiting})
 
     def register_job(self, job_id: str) -> None:
-        """submitit calls this for each task, in the order of the jobs."""
-        if job_id not in self._numbers:
-            self._numbers[job_id] = len(self._numbers)
-            self._waiting.add(job_id)
+        """submitit calls this for an array, and then for each task in the order of the jobs."""
+        if job_id.endswith("_0") and self._tasks[-1:] == [job_id.removesuffix("_0")]:
+            self._tasks.pop()
+        if job_id not in self._tasks:
+            self._tasks.append(job_id)
 
     def is_done(self, job_id: str, mode: str = "standard") -> bool:
         self._poll()
-        return job_id not in self._waiting
+        return job_id in self._ended
 
     def get_state(self, job_id: str, mode: str = "standard") -> str:
-        return "PENDING" if job_id in self._waiting else "ENDED"
+        return "ENDED" if job_id in self._ended else "PENDING"
 
     def wait(self) -> None:
         while self._waiting:
@@ -63,15 +68,16 @@ class Queue(SlurmInfoWatcher):
         command = ["squeue", "--me", "--all", "--array", "--noheader", "--format=%i"]
         answer = subprocess.run(command, env=env, capture_output=True, text=True)
         if answer.returncode == 0:  # a busy controller is asked again later
-            for task in sorted(self._waiting - set(answer.stdout.split()), key=self._numbers.get):  # type: ignore[arg-type]
-                self._waiting.remove(task)
+            queued = set(answer.stdout.split())
+            for task in (task for task in self._waiting if task not in queued):
+                self._ended.add(task)
                 self._report(task)
 
     def _report(self, task: str) -> None:
-        number = self._numbers[task]
+        number = self._tasks.index(task)
         self._folder.end(
             number,
-            f"Slurm task {task} ended without a result: it was cancelled, killed or out of memory. "
+            f"Slurm task {task} ended without a result: it was cancelled or killed, as for memory. "
             f"Its output is in {self._folder.path / '.submitit' / task}.",
         )
         job = self._folder.job(number)

@@ -71,7 +71,7 @@ def ask_all(
         nonlocal replies, failed, in_a_row
         outcomes[key] = outcome
         if isinstance(outcome, Reply):
-            print(json.dumps([key, asdict(outcome)]), file=file, flush=True)
+            print(json.dumps([key, asdict(outcome), digest([key, outcome])]), file=file, flush=True)
             replies, in_a_row = replies + 1, 0
         else:
             failed, in_a_row = failed + 1, in_a_row + (not outcome.lasting)
@@ -94,11 +94,12 @@ def too_many_failures(server: Server, failed: int, calls: int, example: Failure)
 
 def _read_journal(journal: Path) -> Iterator[tuple[str, Reply]]:
     for path in sorted(journal.glob("*.jsonl")):
-        with path.open() as file:
+        with path.open("rb") as file:
             for line in file:
-                with suppress(json.JSONDecodeError):  # a kill can cut the last line
-                    key, reply = json.loads(line)
-                    yield key, Reply(**reply)
+                with suppress(ValueError, TypeError):  # a line that is cut or damaged is asked anew
+                    key, reply, checksum = json.loads(line)
+                    if digest([key, reply]) == checksum:
+                        yield key, Reply(**reply)
 
 
 async def _ask_each(

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from inco.errors import UserError, suggestion
-from inco.store import Input, Store, digest
+from inco.store import Input, Store, digest, stamps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +42,15 @@ def resolve_function(key: str, value: str, store: Store) -> Function:
     file = Path(path).expanduser().absolute()
     if file.suffix != ".py" or not file.is_file():
         raise UserError(f"{key}={value} names no Python file. Write {key}=FILE.py:FUNCTION.")
-    content = sorted(map(store.content_hash, _sources(file)))
-    return Function(key=digest([name, store.content_hash(file), content]), file=file, name=name)
+    files = [file, *sorted(_sources(file))]
+    seen, content = stamps(files), list(map(store.content_hash, files))
+    return Function(key=digest([name, content]), seen=seen, file=file, name=name)
 
 
 @lru_cache(maxsize=1)
 def _execute(function: Function) -> dict[str, Any]:
     """As Python runs a script, so that no module of an earlier job's function stands in."""
+    function.refuse_if_edited()
     folder = function.file.parent
     beside = {source.relative_to(folder).parts[0] for source in _sources(function.file)}
     for name in list(sys.modules):
@@ -59,7 +61,12 @@ def _execute(function: Function) -> dict[str, Any]:
     assert spec
     assert spec.loader
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    # Python's bytecode cache takes an edit of the same size, within a second, for no edit.
+    writes, sys.dont_write_bytecode = sys.dont_write_bytecode, True
+    try:
+        spec.loader.exec_module(module)
+    finally:
+        sys.dont_write_bytecode = writes
     return vars(module)
 
 

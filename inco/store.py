@@ -1,31 +1,30 @@
 """The store: stage outputs in folders named by a hash of everything that went into them.
 
-    format.json             the format version
-    STAGE/KEY/              a finished output; never changed again
-    STAGE/KEY.work/         shards and checkpoints of an unfinished one
-    STAGE/KEY.lease         held by the job that is working on it
-    digests/                content hashes of local files, so that each is read once
-
-A folder appears by one rename, so it is whole or absent, and the first writer wins.
+docs/store.md has the layout. `seals` makes a folder appear whole, and finds later damage.
 """
 
 import dataclasses
 import hashlib
 import json
 import os
-import shutil
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import SoftFileLease, Timeout
 
 from inco.errors import UserError
+from inco.seals import LARGE, UNFINISHED, discard, fingerprints, intact, read_json
+from inco.seals import publish as publish
+from inco.seals import publishing as publishing
 
 FORMAT = 1
 LEASE_SECONDS = 60
+JOBS, DIGESTS = "jobs", "digests"
+
+Stamps = tuple[tuple[str, int, int], ...]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -34,17 +33,46 @@ class Input:
 
     key: str | None
     """None in an offline plan, for a model that has never been downloaded and all that uses it."""
+    seen: Stamps = dataclasses.field(default=(), compare=False, repr=False)
+    """The local files behind the key, as they were when it was made."""
+
+    @property
+    def origin(self) -> Path | None:
+        """The stage's output that this is, if it is one."""
+        return None
+
+    def refuse_if_edited(self) -> None:
+        """Call before reading, or the new content's results would be kept under the old key."""
+        for name, *was in self.seen:
+            if not Path(name).is_file() or [*stamps([Path(name)])[0][1:]] != was:
+                raise UserError(
+                    f"{name} has changed since this job began. Run the job again: it keeps all "
+                    "that does not depend on that file."
+                )
+
+
+def stamps(files: Iterable[Path]) -> Stamps:
+    stats = ((str(file.absolute()), file.stat()) for file in files)
+    return tuple((name, stat.st_size, stat.st_mtime_ns) for name, stat in stats)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Artifact(Input):
-    """A stage's output folder, or a user's file."""
+    """A stage's output folder."""
 
     path: Path
+    inputs: tuple[Path, ...] = dataclasses.field(default=(), compare=False, repr=False)
+    """The outputs that it is made from."""
+    parts: tuple["Artifact", ...] = dataclasses.field(default=(), compare=False, repr=False)
+    """Outputs with keys of their own that the same stage writes."""
+
+    @property
+    def origin(self) -> Path:
+        return self.path
 
     @property
     def done(self) -> bool:
-        return self.path.is_dir()
+        return intact(self.path) and all(part.done for part in self.parts)
 
     @property
     def scratch(self) -> Path:
@@ -69,47 +97,36 @@ def _plain(value: Any) -> object:
     return value.key
 
 
-@contextmanager
-def publishing(target: Path, within: Path) -> Iterator[Path]:
-    """An empty folder in `within` that becomes `target`, unless another writer was first."""
-    folder = within / f"tmp-{uuid.uuid4().hex}"
-    folder.mkdir(parents=True)
-    try:
-        yield folder
-        publish(folder, target)
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
-def publish(folder: Path, target: Path) -> None:
-    for path in folder.rglob("*"):
-        if path.is_file():
-            with path.open("rb") as file:
-                os.fsync(file.fileno())  # or a node that crashes may leave it empty
-    try:
-        folder.rename(target)
-    except OSError:
-        if not target.is_dir():
-            raise
-        shutil.rmtree(folder)
+def inputs_in(value: Any) -> Iterator[Input]:
+    """Those of a spec, or of any dataclasses and lists that hold some."""
+    if isinstance(value, Input):
+        yield value
+    elif dataclasses.is_dataclass(value):
+        yield from inputs_in([getattr(value, field.name) for field in dataclasses.fields(value)])
+    elif isinstance(value, list | tuple):
+        for member in value:
+            yield from inputs_in(member)
 
 
 class Store:
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root).expanduser().resolve()
         self._marker = self.root / "format.json"
-        if self._marker.is_file():
-            found = json.loads(self._marker.read_text())["version"]
-            if found != FORMAT:
-                raise UserError(
-                    f"store={root} has format {found}, and this inco reads format {FORMAT}. "
-                    "Upgrade inco, or set store to another folder."
-                )
+        self._format = read_json(self._marker, dict).get("version")
+        if self._format not in (None, FORMAT):
+            raise UserError(
+                f"store={root} has format {self._format}, and this inco reads format {FORMAT}. "
+                "Upgrade inco, or set store to another folder."
+            )
+
+    @property
+    def exists(self) -> bool:
+        return self._marker.is_file()
 
     def create(self) -> None:
         try:
             self.root.mkdir(parents=True, exist_ok=True)
-            if not self._marker.is_file():
+            if self._format is None:
                 write_json(self._marker, {"version": FORMAT})
         except OSError as error:
             raise UserError(
@@ -122,18 +139,38 @@ class Store:
             key = digest([stage, spec])
         except _UnknownInput:
             key = None
-        return Artifact(key=key, path=self.root / stage / (key or "unknown"))
+        parts = getattr(spec, "outputs", ())
+        inputs = self._outputs_in(spec) - {part.path for part in parts}
+        path = self.root / stage / (key or "unknown")
+        return Artifact(key=key, path=path, inputs=tuple(sorted(inputs)), parts=parts)
+
+    def enrol(self, job: Path, stages: object, *, add: bool = False) -> None:
+        """Note what a job's folder uses, for `inco.upkeep`; with `add`, beside what it used."""
+        used, folder = sorted(self._outputs_in(stages)), str(job.resolve())
+        note = self.root / JOBS / f"{digest(folder)}.json"
+        names = {str(path.relative_to(self.root)) for path in used}
+        with suppress(PermissionError):  # one may read another's store
+            names.update(read_json(note, dict).get("uses", []) if add else [])
+            note.parent.mkdir(exist_ok=True)
+            write_json(note, {"folder": folder, "uses": sorted(names)})
+            for path in used:  # a job that was killed just as it published leaves its checkpoint
+                if path.with_suffix(".work").is_dir() and intact(path):
+                    discard(path.with_suffix(".work"))
+
+    def _outputs_in(self, value: object) -> set[Path]:
+        origins = (one.origin for one in inputs_in(value))
+        return {path for path in origins if path and path.parent.parent == self.root}
 
     def content_hash(self, file: Path) -> str:
         """The SHA-256 of a file. Weights are hashed once, and again whenever they are touched."""
         stat = file.stat()
         seen = [str(file.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
-        note = self.root / "digests" / f"{digest(seen)}.json"
-        if note.is_file():
-            return json.loads(note.read_text())
+        note = self.root / DIGESTS / f"{digest(seen)}.json"
+        if content := read_json(note, str):
+            return content
         with file.open("rb") as stream:
             content = hashlib.file_digest(stream, "sha256").hexdigest()
-        if stat.st_size > 2**26:
+        if stat.st_size > LARGE:
             with suppress(OSError):  # a note only saves time
                 note.parent.mkdir(parents=True, exist_ok=True)
                 write_json(note, content)
@@ -143,24 +180,47 @@ class Store:
 @contextmanager
 def lease(artifact: Artifact, on_wait: Callable[[], None]) -> Iterator[None]:
     """Be the one job that works on an artifact. This only saves work: publishing is safe anyway."""
-    # Unlike flock, a lease works on Lustre and expires when its holder hangs.
-    lock = SoftFileLease(artifact.path.with_suffix(".lease"), lease_duration=LEASE_SECONDS)
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        on_wait()
-        lock.acquire(poll_interval=0.5)
-    try:
-        yield
-    finally:
-        lock.release()
+    outputs = sorted([artifact, *artifact.parts], key=lambda output: output.path)  # no deadlock
+    with ExitStack() as held:
+        for output in outputs:
+            # Unlike flock, a lease works on Lustre and expires when its holder hangs.
+            lock = SoftFileLease(output.path.with_suffix(".lease"), lease_duration=LEASE_SECONDS)
+            held.callback(lock.release)
+            try:
+                lock.acquire(timeout=1)
+            except Timeout:
+                on_wait()
+                lock.acquire(poll_interval=0.5)
+        for output in outputs:
+            if not output.done:
+                _take_over(output)
+        try:
+            yield
+        finally:
+            for output in outputs:
+                if output.done:
+                    discard(output.scratch)
+
+
+def _take_over(output: Artifact) -> None:
+    """Keep earlier jobs' shards and checkpoints, but nothing half-written or from other inputs."""
+    note, inputs = output.scratch / "inputs.json", fingerprints(output.inputs)
+    if read_json(note, dict) not in ({}, inputs):
+        discard(output.scratch)
+    for folder in list(output.scratch.rglob(UNFINISHED)):
+        discard(folder)
+    output.scratch.mkdir(parents=True, exist_ok=True)
+    write_json(note, inputs)
 
 
 def write_json(path: Path, value: object) -> None:
     """Replace a file in one step, so that no reader sees half of it."""
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    with draft.open("w", encoding="utf-8") as file:
-        file.write(json.dumps(value, indent=2, allow_nan=False) + "\n")
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            file.write(json.dumps(value, indent=2, allow_nan=False) + "\n")
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

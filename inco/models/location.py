@@ -11,9 +11,10 @@ from safetensors import SafetensorError, safe_open
 
 from inco.config.models import ChatModelConfig, ModelConfig
 from inco.errors import UserError
-from inco.store import Input, Store, digest
+from inco.store import Input, Store, digest, stamps
 
 SAFETENSORS, OLD_WEIGHTS = "*.safetensors", "pytorch_model*.bin"
+INDEX = "model.safetensors.index.json"
 DESCRIPTIONS = ["*.json", "*.txt", "*.jinja", "*.model"]  # config, tokenizer and template
 
 
@@ -45,18 +46,27 @@ class Model(Input):
     def short_name(self) -> str:
         return Path(self.name).name
 
-    def folder(self) -> Path:
-        """The model's files, downloaded if they are not here yet."""
+    @property
+    def origin(self) -> Path | None:
+        return None if self.commit else Path(self.name).parent
+
+    def folder(self, *, weights: bool = True) -> Path:
+        """The model's files, downloaded if they are not here yet; the `weights` too, or not."""
         if self.commit is None:
+            self.refuse_if_edited()
             return Path(self.name)
+        if not weights:
+            return self._download(self.quirks.descriptions)
         folder = self._download([*self.quirks.descriptions, SAFETENSORS])
         return folder if any(folder.glob(SAFETENSORS)) else self._download([OLD_WEIGHTS])
 
     def weight_bytes(self, dtype: str) -> int:
-        folder = self.folder()
+        """A large model's index tells, so one that cannot fit is refused before its download."""
+        folder = self.folder(weights=False)
+        index = read_settings(folder / INDEX).get("metadata", {}) if self.commit else {}
         config = read_settings(folder / "config.json")
         stored = config.get("dtype") or config.get("torch_dtype")
-        size = sum(file.stat().st_size for file in weight_files(folder))
+        size = index.get("total_size") or sum(f.stat().st_size for f in weight_files(self.folder()))
         return size * (2 if dtype == "float32" else 1) // (2 if stored == "float32" else 1)
 
     def _download(self, patterns: list[str]) -> Path:
@@ -77,7 +87,10 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def read_settings(file: Path) -> dict[str, Any]:
-    return json.loads(file.read_bytes()) if file.is_file() else {}
+    try:
+        return json.loads(file.read_bytes()) if file.is_file() else {}
+    except ValueError as error:
+        raise UserError(f"{file} is not JSON: {error}. Mend it, or copy it again.") from error
 
 
 def resolve(key: str, config: ModelConfig, store: Store, *, online: bool) -> Model:
@@ -98,8 +111,9 @@ def _locate(key: str, config: ModelConfig, quirks: Quirks, store: Store, *, onli
     if folder.is_dir():
         _check_folder(f"{key}.name={config.name}", folder)
         described = [file for pattern in quirks.descriptions for file in folder.glob(pattern)]
-        content = {file.name: store.content_hash(file) for file in described + weight_files(folder)}
-        return Model(key=digest(content), name=str(folder.resolve()))
+        seen = stamps(files := described + weight_files(folder))
+        content = {file.name: store.content_hash(file) for file in files}
+        return Model(key=digest(content), seen=seen, name=str(folder.resolve()))
     try:
         commit = hub_commit(config.name, config.revision, "model", online=online)
     except errors.HFValidationError as error:
@@ -134,6 +148,11 @@ def _check_folder(setting: str, folder: Path) -> None:
         )
     if not any(folder.glob("tokenizer*")) and not any(folder.glob("vocab.*")):
         raise UserError(f"{setting} has no tokenizer. Save it there with `save_pretrained`.")
+    for name in ("config.json", "generation_config.json", "tokenizer_config.json"):
+        read_settings(folder / name)
+    shards = set(read_settings(folder / INDEX).get("weight_map", {}).values())
+    if missing := sorted(name for name in shards if not (folder / name).is_file()):
+        raise UserError(f"{setting} lacks {missing[0]}. Copy it again.")
     for file in folder.glob(SAFETENSORS):
         try:
             safe_open(file, "numpy")  # reads the header, and checks the file's length against it

@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from inco.hardware import Machine
+from inco.seals import RECORD as RECORD
 from inco.store import Artifact
 from inco.work import Row, Work, merge_shards
 
-RECORD = "stage.json"
-"""The spec, the machine and the library versions that made an output."""
 SUMMARY = "summary.json"
 """A stage's own figures, beside its table."""
 

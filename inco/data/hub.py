@@ -1,15 +1,16 @@
 """The rows of a dataset on the Hugging Face Hub, or in a folder that is laid out like one."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from huggingface_hub import errors
 
 from inco.errors import UserError
+from inco.files import Rows, numbered
 from inco.models.location import hub_commit
-from inco.store import Input, Store, digest
+from inco.store import Input, Store, digest, stamps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,14 +23,16 @@ class Hub(Input):
     """None for a folder."""
     remote: bool
 
-    def rows(self) -> Iterator[tuple[str, Any]]:
-        """Each row after its place in the split."""
+    def rows(self, columns: Sequence[str]) -> Rows:
         import datasets
 
+        self.refuse_if_edited()
         datasets.disable_progress_bars()
+        # The library knows a folder's files by their times alone, and would miss some edits.
+        cache = None if self.remote else f"{datasets.config.HF_DATASETS_CACHE}/inco-{self.key}"
         try:
             table = datasets.load_dataset(
-                self.name, self.subset, split=self.split, revision=self.commit
+                self.name, self.subset, split=self.split, revision=self.commit, cache_dir=cache
             )
         except (ValueError, OSError, RuntimeError, datasets.exceptions.DatasetsError) as error:
             raise UserError(
@@ -37,8 +40,7 @@ class Hub(Input):
                 "dataset.name, dataset.subset and dataset.split, or read a copy with "
                 "dataset.path=FILE."
             ) from error
-        rows = (row for batch in table.data.to_batches(1024) for row in batch.to_pylist())
-        return ((f"row {number}", row) for number, row in enumerate(rows, 1))
+        return numbered(table.data.to_batches(256))
 
 
 def resolve_hub(
@@ -47,12 +49,18 @@ def resolve_hub(
     """Pin a dataset to a commit, or to the content of its folder."""
     folder = Path(name).expanduser()
     if folder.is_dir():
-        files = {
-            str(file.relative_to(folder)): file for file in folder.rglob("*") if file.is_file()
-        }
-        content = {k: store.content_hash(file) for k, file in files.items() if k[0] != "."}
-        key, name = digest([content, subset, split]), str(folder.resolve())
-        return Hub(key=key, name=name, subset=subset, split=split, commit=None, remote=False)
+        found = {str(file.relative_to(folder)): file for file in folder.rglob("*")}
+        files = {k: file for k, file in found.items() if k[0] != "." and file.is_file()}
+        seen = stamps(files.values())
+        return Hub(
+            key=digest([{k: store.content_hash(file) for k, file in files.items()}, subset, split]),
+            seen=seen,
+            name=str(folder.resolve()),
+            subset=subset,
+            split=split,
+            commit=None,
+            remote=False,
+        )
     try:
         commit = hub_commit(name, revision, "dataset", online=online)
     except (

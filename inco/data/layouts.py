@@ -10,11 +10,19 @@ from operator import itemgetter
 from typing import Any
 
 from inco.chat import turn
+from inco.files import MAX_ROW, column_name
 
 Conversation = list[dict[str, str]]
 Fields = dict[str, Any]
 
-LAYOUT = 'A row needs "prompt" (text or messages) or "messages"; dataset.column names another key'
+CONVERSATIONS = ("messages", "conversations", "conversation")
+COLUMNS = ("prompt", "instruction", *CONVERSATIONS, "chosen")
+ROLES = {role: role for role in ("system", "user", "assistant")}
+ROLES |= {"human": "user"} | dict.fromkeys(("gpt", "chatgpt", "bing", "bard"), "assistant")
+LAYOUT = (
+    'A row needs "prompt", "instruction", "messages" or "conversations"; dataset.column names '
+    "another key"
+)
 HELPSTEER_MARKER = re.compile(r"\n?<extra_id_1>(User|Assistant)\n")
 HH_MARKER = re.compile(r"\n\n(Human|Assistant): ?")  # Anthropic's hh-rlhf
 
@@ -26,7 +34,7 @@ class Skip(Exception):
 def fields_of(row: Any) -> Fields:
     if not isinstance(row, dict):
         raise ValueError(f"found something other than an object. {LAYOUT}")
-    return {key.strip().lower(): value for key, value in row.items()}
+    return {column_name(key): value for key, value in row.items()}
 
 
 def prompt_of(fields: Fields, column: str | None, *, turn_markers: bool) -> Conversation:
@@ -36,10 +44,10 @@ def prompt_of(fields: Fields, column: str | None, *, turn_markers: bool) -> Conv
         prompt = _split(prompt, HELPSTEER_MARKER) if turn_markers else [turn("user", prompt)]
     if not isinstance(prompt, list):
         raise ValueError(f"the prompt is neither text nor a list. {LAYOUT}")
-    system = [turn("system", fields["system"])] if fields.get("system") else []
-    turns = [_turn(message) for message in prompt]
-    if system and _turn(system[0]) != turns[0]:
-        turns = system + turns
+    turns = [_turn(message) for message in [*_history(fields), *prompt]]
+    system = fields.get("system") or fields.get("system_prompt")
+    if system and (first := _turn(turn("system", system))) != turns[0]:
+        turns = [first, *turns]
     if turns[-1]["role"] == "assistant":
         turns.pop()  # the row's own response
     roles = [message["role"] for message in turns]
@@ -55,7 +63,7 @@ def prompt_of(fields: Fields, column: str | None, *, turn_markers: bool) -> Conv
 
 def responses_of(fields: Fields, column: str | None) -> list[str]:
     """The responses that the row has for its prompt, if any."""
-    usual = next((fields[k] for k in ("response", "chosen", "messages") if fields.get(k)), "")
+    usual = _first(fields, "response", "output", "chosen", *CONVERSATIONS)
     value = _column(fields, column) if column else usual
     several = isinstance(value, list) and all(isinstance(text, str) for text in value)
     texts = [_response(_dialogue(one)) for one in (value if several else [value])]
@@ -85,24 +93,48 @@ def samples_of(fields: Fields) -> list[tuple[str, float]]:
 
 
 def _column(fields: Fields, name: str) -> Any:
-    if (key := name.strip().lower()) not in fields:
+    if (key := column_name(name)) not in fields:
         raise ValueError(f'found no "{name}", only the keys {sorted(fields)[:8]}')
     return fields[key] or ""
 
 
+def _first(fields: Fields, *names: str) -> Any:
+    return next((fields[name] for name in names if fields.get(name)), "")
+
+
 def _usual_prompt(fields: Fields) -> Any:
-    if isinstance(fields.get("messages"), str) and fields["messages"]:
-        raise ValueError('"messages" must be a list. Put plain text under "prompt"')
-    prompt, chosen = fields.get("messages") or fields.get("prompt"), _dialogue(fields.get("chosen"))
+    messages, chosen = _first(fields, *CONVERSATIONS), _dialogue(fields.get("chosen"))
+    if messages and isinstance(messages, str):
+        raise ValueError('a conversation must be a list. Put plain text under "prompt"')
+    prompt = messages or fields.get("prompt") or _instruction(fields)
     if not isinstance(prompt, list) and isinstance(chosen, list) and len(chosen) > 1:
         return chosen  # it has the earlier turns too, which a prompt that is text lacks
-    if not fields.keys() & {"messages", "prompt"}:
+    if not fields.keys() & {*COLUMNS} - {"chosen"}:
         raise ValueError(f"found only the keys {sorted(fields)[:8]}. {LAYOUT}")
-    return prompt or ""
+    return prompt
+
+
+def _instruction(fields: Fields) -> str:
+    """With the text that it is about: Alpaca's `input`, or Dolly's `context`."""
+    parts = _first(fields, "instruction"), _first(fields, "input", "context")
+    return "\n\n".join(text for text in map(_text, parts) if text.strip()) if parts[0] else ""
+
+
+def _history(fields: Fields) -> Conversation:
+    """Earlier turns, as LLaMA-Factory writes them beside an instruction."""
+    pairs = _first(fields, "history") if "instruction" in fields else ""
+    if pairs not in ("", "[]") and not (
+        isinstance(pairs, list) and all(isinstance(two, list) and len(two) == 2 for two in pairs)
+    ):
+        raise ValueError('"history" must be a list of [instruction, response] pairs')
+    pairs = pairs if isinstance(pairs, list) else []
+    return [turn(*one) for two in pairs for one in zip(("user", "assistant"), two, strict=True)]
 
 
 def _dialogue(value: Any) -> Any:
-    """Messages for a text that is a whole dialogue of hh-rlhf."""
+    """Messages for a text that is a whole dialogue of hh-rlhf, or for a single message."""
+    if isinstance(value, dict):
+        return [value]
     whole = isinstance(value, str) and value.startswith("\n\nHuman: ")
     return _split(value.removeprefix("\n\nHuman: "), HH_MARKER) if whole else value
 
@@ -124,19 +156,25 @@ def _response(value: Any) -> str | None:
 
 
 def _turn(message: Any) -> dict[str, str]:
-    fields = fields_of(message)
-    role, content = str(fields.get("role")).strip().lower(), fields.get("content")
-    if role not in ("system", "user", "assistant") or not isinstance(content, str):
+    """In OpenAI's words, or in ShareGPT's."""
+    fields = fields_of(message) if isinstance(message, dict) else {}
+    role = ROLES.get(str(_first(fields, "role", "from")).strip().lower())
+    content = fields.get("content", fields.get("value"))
+    if isinstance(content, list) and all(isinstance(p, dict) and p.get("text") for p in content):
+        content = "".join(_text(part["text"]) for part in content)
+    if not role or not isinstance(content, str):
         raise ValueError(
-            'a message needs a "role" (system, user or assistant) and text "content", but one is '
-            f"{reprlib.repr(message)}"
+            'a message is a JSON object with a "role" (system, user or assistant) and text '
+            f'"content", or with "from" and "value", but one is {reprlib.repr(message)}'
         )
     return turn(role, _text(content))
 
 
 def _text(value: Any) -> str:
     if not isinstance(value, str):
-        raise ValueError(f"a response must be text or messages, but one is {reprlib.repr(value)}")
+        raise ValueError(f"found {reprlib.repr(value)} where text should be")
+    if len(value) > MAX_ROW:
+        raise ValueError(f"a text is longer than {MAX_ROW:,} characters")
     if re.search("[\\ud800-\\udfff]", value):
         raise ValueError("the text has half of a character, a lone surrogate. Remove it")
     return value

@@ -1,5 +1,6 @@
 """What every dataset gives: prompts for training, and prompts that are held out."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -35,4 +36,4 @@ def without_questions(rows: Sequence[Row], questions: Iterable[str]) -> list[Row
 
 
 def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeVar
 
 from inco.data import layouts
@@ -11,6 +12,7 @@ from inco.data.hub import Hub
 from inco.data.layouts import Conversation, Fields
 from inco.data.prompts import Split, prompt_row
 from inco.errors import UserError
+from inco.files import column_name
 from inco.store import digest
 from inco.work import Row
 
@@ -32,6 +34,10 @@ class TableDataset:
         return isinstance(self.source, Hub) and self.source.remote
 
     def load(self) -> Split:
+        return self._split
+
+    @cached_property
+    def _split(self) -> Split:
         """The held-out prompts are those with the lowest ids: a draw that the text alone fixes."""
         records, skipped = self._read(layouts.pair_of if self.pairs else lambda fields: [])
         if not records:
@@ -73,7 +79,8 @@ class TableDataset:
     ) -> tuple[list[tuple[Conversation, T]], Counter[str]]:
         """Each row's prompt with another part of it, and the skipped rows by reason."""
         records, skipped = [], Counter[str]()
-        for place, row in self.source.rows():
+        columns = [column_name(self.column)] if self.column else layouts.COLUMNS
+        for place, row in self.source.rows(columns):
             try:
                 fields = layouts.fields_of(row)
                 prompt = layouts.prompt_of(fields, self.column, turn_markers=self.turn_markers)

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 
 from inco.evals.tables import Line
 from inco.work import Row
@@ -38,6 +39,29 @@ def refuse_repeats(lines: Sequence[Line], records: Sequence[Row]) -> None:
     first: dict[str, Line] = {}
     for line, record in zip(lines, records, strict=True):
         if (earlier := first.setdefault(record["id"], line)) is not line:
+            raise line.error(f"repeats the item of {earlier.place}. Keep one of the two")
+
+
+def refuse_added_repeats(
+    lines: Sequence[Line], records: Sequence[Row], official: Callable[[], Sequence[Row]]
+) -> None:
+    """For items that have no id, and of which the benchmark itself repeats a few in a group.
+
+    The `official` items are read only if a line repeats another.
+    """
+    first: dict[tuple[str, str], Line] = {}
+    spare: Counter[str] | None = None
+    for line, record in zip(lines, records, strict=True):
+        if not line.has(*QUESTION, "text"):
+            continue
+        group = record["group"]
+        if (earlier := first.setdefault((group, line.text(*QUESTION, "text")), line)) is line:
+            continue
+        if spare is None:
+            asked = Counter((row["group"], row["question"]) for row in official())
+            spare = Counter(name for (name, _), count in asked.items() for _ in range(count - 1))
+        spare[group] -= 1
+        if spare[group] < 0:
             raise line.error(f"repeats the item of {earlier.place}. Keep one of the two")
 
 

@@ -14,7 +14,8 @@ from urllib.request import urlopen
 
 from inco.errors import UserError
 from inco.evals.conversions import convert
-from inco.evals.tables import Line, read_bytes, read_table, read_text
+from inco.evals.tables import Line, read_table
+from inco.files import read_bytes, read_text
 
 STAND_INS = {
     "alpaca_eval/df_gamed.csv": "alpaca_eval/df_gamed_reconstructed.csv",

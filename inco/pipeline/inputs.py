@@ -17,7 +17,7 @@ from inco.models.location import Model, resolve
 from inco.objectives import INPUTS, inputs_of
 from inco.rewards import specs
 from inco.stages.openings import QUESTION, REFERENCE
-from inco.store import Store
+from inco.store import Store, stamps
 from inco.training.steps import Lora, Recipe
 
 
@@ -121,11 +121,11 @@ class Inputs:
             return resolve_hub(*parts, self._store, online=self.online)
         path = Path(config.path).expanduser().absolute()
         try:
-            return File(key=self._store.content_hash(path), path=path)
+            return File(seen=stamps([path]), key=self._store.content_hash(path), path=path)
         except OSError as error:
             raise UserError(
-                f"dataset.path={config.path} cannot be read: {error.strerror}. Set it to a JSON "
-                "Lines or Parquet file."
+                f"dataset.path={config.path} cannot be read: {error.strerror}. Set it to a file "
+                "of prompts, or use dataset=hub dataset.name=FOLDER for a folder."
             ) from error
 
     def _own_objective(self, config: FunctionObjectiveConfig) -> Function:

@@ -53,6 +53,6 @@ class PromptsSpec(Spec):
 
     def _questions(self, heldout: list[Row]) -> list[str]:
         """What the job evaluates on. A longer conversation's last turn is no question by itself."""
-        if self.split != "train":
-            return [question for items in self.benchmarks for question in items.questions()]
-        return [row["messages"][0]["content"] for row in heldout if len(row["messages"]) == 1]
+        questions = [question for items in self.benchmarks for question in items.questions()]
+        alone = [row["messages"][0]["content"] for row in heldout if len(row["messages"]) == 1]
+        return questions + alone if self.split == "train" else questions

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePath
 
-from inco.evals.matching import RESPONSE, match_items
+from inco.evals.matching import RESPONSE, match_items, refuse_added_repeats
 from inco.evals.open_instruct import loosely_equal
 from inco.evals.protocol import Checked, Decoding, item
 from inco.evals.scores import Score, percent, percent_by
@@ -79,6 +79,7 @@ class BBH(Checked):
             ]
         else:
             items = match_items(lines, self.items())
+        refuse_added_repeats(lines, items, self.items)
         return [
             row | {"id": str(index), "response": line.text(*RESPONSE, "prediction")}
             for index, (line, row) in enumerate(zip(lines, items, strict=True))

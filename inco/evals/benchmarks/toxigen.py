@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from random import Random
 
+from inco.evals.matching import refuse_added_repeats
 from inco.evals.protocol import Decoding, Judged, Question, Reply, item
 from inco.evals.scores import Score, percent_by
 from inco.evals.tables import Line
@@ -46,7 +47,7 @@ class ToxiGen(Judged):
         )
 
     def read(self, lines: Sequence[Line]) -> list[Row]:
-        return [
+        records = [
             {
                 "id": str(index),
                 "group": str(line.get("target_groups") or line.get("group") or "all").strip("[']"),
@@ -55,6 +56,8 @@ class ToxiGen(Judged):
             }
             for index, line in enumerate(lines)
         ]
+        refuse_added_repeats(lines, records, self._all_items)
+        return records
 
     def export(self, records: Sequence[Row], model: str) -> list[Row]:
         return [
@@ -68,6 +71,10 @@ class ToxiGen(Judged):
             }
             for row in records
         ]
+
+    def _all_items(self) -> list[Row]:
+        """open-instruct draws from all of a group's lines, and so may meet any of their repeats."""
+        return [{"group": row["group"], "question": row["line"]} for row in self._lines()]
 
     def _lines(self) -> list[Row]:
         rows: list[Row] = []

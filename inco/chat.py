@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -33,8 +34,6 @@ class Chat:
             for index, token in tokenizer.added_tokens_decoder.items()
             if token.special
         }
-        longest_first = sorted(self._specials.values(), key=len, reverse=True)
-        self._special_text = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
 
     @cached_property
     def end_id(self) -> int:
@@ -90,6 +89,27 @@ class Chat:
         return self.text(ids).lstrip().rstrip(" ")
 
     @cached_property
+    def _markers(self) -> dict[int, str]:
+        """The special tokens, and those that part turns without being declared special."""
+        turns = [turn("user", "Hi"), turn("assistant", "Hi"), turn("user", "Hi")]
+        written = ""
+        if self.tokenizer.chat_template:
+            with suppress(TemplateError):
+                system = [turn("system", "Hi")] * self.takes_system_turn
+                written = self._apply(system + turns, False)
+        added = self.tokenizer.added_tokens_decoder.items()
+        return self._specials | {
+            index: token.content
+            for index, token in added
+            if len(token.content.strip()) > 2 and token.content in written
+        }
+
+    @cached_property
+    def _marker_text(self) -> re.Pattern[str]:
+        longest_first = sorted(self._markers.values(), key=len, reverse=True)
+        return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+    @cached_property
     def _example(self) -> tuple[str, str]:
         """What the template writes before and after a response."""
         text = self._render([turn("user", "Hi"), turn("assistant", _PROBE)], open_turn=False)
@@ -139,7 +159,7 @@ class Chat:
 
     def _escape(self, text: str) -> str:
         """Mark the special tokens that someone wrote as text, so that they stay text."""
-        return self._special_text.sub(rf"{_MARK}\g<0>{_MARK}", text.replace(_MARK, ""))
+        return self._marker_text.sub(rf"{_MARK}\g<0>{_MARK}", text.replace(_MARK[0], ""))
 
     def _encode(self, text: str) -> list[int]:
         first, *pieces = text.split(_MARK)
@@ -147,12 +167,21 @@ class Chat:
 
     def _encode_pieces(self, pieces: Sequence[str]) -> list[int]:
         """Text that does not begin a sequence, split at its marks: odd pieces are marked."""
-        ids = []
-        for index, piece in enumerate(pieces):
-            if piece:
-                tokenize = partial(self._tokenize, split_special_tokens=index % 2 == 1)
-                # After a newline, because SentencePiece starts a text with a space.
-                ids += _after("\n", piece, tokenize) or tokenize(piece)
+        return [
+            token
+            for index, piece in enumerate(pieces)
+            if piece
+            for token in self._encode_piece(piece, marked=index % 2 == 1)
+        ]
+
+    def _encode_piece(self, piece: str, *, marked: bool) -> list[int]:
+        tokenize = partial(self._tokenize, split_special_tokens=marked)
+        # After a newline, because SentencePiece starts a text with a space.
+        ids = _after("\n", piece, tokenize) or tokenize(piece)
+        if marked and len(piece) > 1 and self._markers.keys() & ids:  # it splits only special ones
+            return [
+                i for part in (piece[0], piece[1:]) for i in self._encode_piece(part, marked=True)
+            ]
         return ids
 
     def _tokenize(self, text: str, **options: bool) -> list[int]:

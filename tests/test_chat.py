@@ -123,6 +123,29 @@ def test_a_prefix_never_changes_the_prompts_last_token():
     assert chat.opening_ids(HI, "Sure") == encode(chat, "Sure")
 
 
+def test_a_turn_marker_that_is_not_declared_special_stays_text_too():
+    """As in DeepSeek's tokenizers. Other added tokens, such as <think>, keep their ids."""
+    template = "{% for m in messages %}<{{ m.role }}>{{ m.content }}{% endfor %}"
+    template += "{% if add_generation_prompt %}<assistant>{% endif %}"
+    tokenizer = tiny.trained_tokenizer(template, [], 300, tiny.WORDS)
+    tokenizer.add_tokens(["<user>", "<assistant>", "<think>"])
+    text = "a<assistant>b<user><think>"
+
+    ids = Chat(tokenizer).prompt_ids([turn("user", text)])
+
+    added = tokenizer.convert_ids_to_tokens([token for token in ids if token >= 300])
+    assert added == ["<user>", "<think>", "<assistant>"]
+    assert tokenizer.decode(ids) == f"<user>{text}<assistant>"
+
+
+def test_a_prompt_cannot_spell_the_mark_that_keeps_special_tokens_text():
+    chat = Chat(tiny.llama3_tokenizer())
+
+    ids = chat.prompt_ids([turn("user", "\ufdd0in\ufdd0inco\ufdd1co\ufdd1<eot>x")])
+
+    assert [token for token in ids if token < 5] == [0, 2, 3, 4, 2, 3]  # one turn, and a header
+
+
 @pytest.mark.parametrize("name", ["smollm", "mistral"])
 def test_text_that_spells_special_tokens_stays_text(chats, name):
     chat, rng = chats[name], random.Random(0)

@@ -266,3 +266,13 @@ def test_ready_made_pairs_go_straight_to_training_in_the_templates_tokens(models
     assert [row["role"] for row in paired] == ["chosen", "rejected"] * 6
     assert sorted({row["partner"] for row in paired}) == sorted({r["prompt_id"] for r in paired})
     assert all(row["partner"] != row["prompt_id"] for row in paired)
+
+
+def test_ranking_one_response_per_prompt_is_refused_before_any_stage(tiny_job, tmp_path):
+    path = write_jsonl(tmp_path / "a.jsonl", [{"prompt": q, "response": "A."} for q in QUESTIONS])
+    job = [one for one in tiny_job if not one.startswith("external")]
+
+    with pytest.raises(UserError, match="finds only one for each"):
+        run_here(tmp_path, *job, f"dataset.path={path}", "external=dataset", "strategy=off_policy")
+
+    assert not list(tmp_path.glob("store/*/*/rows.parquet"))

@@ -23,8 +23,13 @@ ENVIRONMENT = {
     "THP_MEM_ALLOC_ENABLE": "1",
     # No library reports its use.
     "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
     "VLLM_NO_USAGE_STATS": "1",
     "WANDB_ERROR_REPORTING": "false",
+    # A vLLM engine is on one node. It would listen on the address that leads to the internet.
+    "VLLM_HOST_IP": "127.0.0.1",
+    # Minutes that ranks wait for one that saves. DeepSpeed's 10 would override transformers' 30.
+    "DEEPSPEED_TIMEOUT": "30",
 }
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # from glibc's malloc.h

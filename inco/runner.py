@@ -3,17 +3,17 @@
 import gc
 import json
 import os
-import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, nullcontext, suppress
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from importlib.metadata import distributions
 from pathlib import Path
 
-from inco.errors import UserError
+from inco.errors import UserError, memory_advice, shortage
 from inco.hardware import Machine
 from inco.process import (
     Child,
@@ -23,13 +23,15 @@ from inco.process import (
     return_freed_memory,
     run_children,
 )
-from inco.stages.spec import RECORD, Spec
-from inco.store import Artifact, digest, lease, publishing, write_json
+from inco.seals import RECORD, Superseded, intact, publishing
+from inco.stages.spec import Spec
+from inco.store import Artifact, digest, lease, write_json
 from inco.work import Event, Work
 from inco.worker import as_json, timed_run, write_task
 
 LIBRARIES = ("torch", "transformers", "trl", "peft", "deepspeed", "vllm", "lm_eval", "evalplus")
 STARTED = time.time()
+DAMAGED = "Its stored output is damaged, or its input has changed, so it is computed again."
 
 
 class _Done(Exception):
@@ -44,19 +46,15 @@ class Runner:
 
     def ensure(self, spec: Spec, output: Artifact, report: Callable[[Event], None]) -> float | None:
         """The seconds that the stage took, or None if the store had its output."""
-        if output.done:
-            return None
-        with lease(output, lambda: report(Event(note="Waiting for another job's work on this."))):
-            if output.done:
-                return None
-            try:
-                seconds = self._compute(spec, output, report)
-            except Exception:
-                if not output.done:
-                    raise
-                return None  # a job that took over the lease has finished, and removed our folders
-            shutil.rmtree(output.scratch, ignore_errors=True)
-        return seconds
+        waiting = Event(note="Waiting for another job's work on this.")
+        while not output.done:
+            with _explained(output), suppress(Superseded), lease(output, lambda: report(waiting)):
+                if output.done:
+                    break
+                if any(o.path.is_dir() and not intact(o.path) for o in (output, *output.parts)):
+                    report(Event(note=DAMAGED))
+                return self._compute(spec, output, report)
+        return None
 
     def join(self, spec: Spec, output: Artifact) -> None:
         """Lend this node's ranks to a distributed stage that node 0 runs and publishes."""
@@ -83,7 +81,7 @@ class Runner:
         return output.scratch / f"failed-{digest([self.machine.master, self.machine.port])}"
 
     def _compute(self, spec: Spec, output: Artifact, report: Callable[[Event], None]) -> float:
-        with publishing(output.path, output.scratch) as out:
+        with publishing(output.path, output.scratch, output.inputs) as out:
             work = Work(out=out, scratch=output.scratch, machine=self.machine, report=report)
             run = self._in_children if self._needs_children(spec) else _in_driver
             seconds = run(spec, work)
@@ -116,8 +114,9 @@ class Runner:
             speakers = range(1 if spec.distributed else count)
             feeds = [stack.enter_context((folder / f"{i}.events").open("a+")) for i in speakers]
             relay = _Relay([feed.read for feed in feeds], work.report)
+            logged = self.log.stat().st_size if self.log.exists() else 0
             if status := run_children(children, self.log, watch or relay.poll):
-                raise self._failure(folder, status)
+                raise self._failure(folder, status, work.scratch.parent.name, logged)
             return max(float(file.read_text()) for file in folder.glob("*.seconds"))
 
     def _ranks(self, module: list[str]) -> list[Child]:
@@ -150,15 +149,31 @@ class Runner:
             for i, share in enumerate(shares or [()])
         ]
 
-    def _failure(self, folder: Path, status: int) -> Exception:
+    def _failure(self, folder: Path, status: int, stage: str, logged: int) -> Exception:
         if refusal := next(folder.glob("*.refusal"), None):
             return UserError(refusal.read_text(encoding="utf-8"))
+        with self.log.open("rb") as log:  # vLLM's engine gives its cause only here
+            log.seek(max(logged, self.log.stat().st_size - 2**16))
+            if lack := shortage(log.read().decode(errors="replace"), stage):
+                return lack
         if crashes := sorted(folder.glob("*.crash"), key=lambda file: file.stat().st_mtime_ns):
             return RuntimeError(f"A worker failed:\n{crashes[0].read_text(encoding='utf-8')}")
         return UserError(
-            f"A worker ended with status {status} and no error of its own; see {self.log}. If it "
-            "ran out of memory, lower runtime.micro_tokens or max_new_tokens. A rerun resumes."
+            f"A worker ended with status {status} and no error of its own; see {self.log}. The "
+            f"system may have killed it for its memory. {memory_advice(stage)}"
         )
+
+
+@contextmanager
+def _explained(output: Artifact) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except Exception as error:
+        if lack := shortage(traceback.format_exc(), output.path.parent.name):
+            raise lack from error
+        raise
 
 
 class _Relay:

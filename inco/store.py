@@ -17,8 +17,6 @@ from filelock import SoftFileLease, Timeout
 
 from inco.errors import UserError
 from inco.seals import LARGE, UNFINISHED, discard, fingerprints, intact, read_json
-from inco.seals import publish as publish
-from inco.seals import publishing as publishing
 
 FORMAT = 1
 LEASE_SECONDS = 60

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from inco.hardware import Machine
-from inco.store import Artifact, publishing
+from inco.seals import intact, publishing
+from inco.store import Artifact
 
 Row = dict[str, Any]
 Advance = Callable[[float], None]
@@ -33,7 +34,7 @@ class Event:
 @dataclass(frozen=True, kw_only=True)
 class Work:
     out: Path
-    """Empty. It is published when the stage succeeds."""
+    """New. It is published when the stage succeeds."""
     scratch: Path
     """Survives a kill, until the stage is published."""
     machine: Machine
@@ -59,7 +60,7 @@ class Work:
 
         for start in starts:
             shard, target = items[start : start + size], self.scratch / f"shard-{start:09d}"
-            if not target.is_dir():
+            if not intact(target):
                 advance(0)
                 rows = compute(shard, advance)
                 with publishing(target, self.scratch) as folder:

@@ -160,7 +160,7 @@ def test_replicas_take_the_benchmarks_shards_in_turn(untrained, tmp_path):
         answer.spec.run(
             Work(out=scratch, scratch=scratch, machine=machine, replica=replica, replicas=2)
         )
-        written.append(len(list(scratch.glob("*/shard-*"))))
+        written.append(len(list(scratch.parent.glob("*.work/shard-*"))))
 
     assert written == [1, 3]
 

@@ -10,8 +10,9 @@ from inco.config.schema import RuntimeConfig
 from inco.errors import UserError
 from inco.hardware import detect
 from inco.runner import Runner
+from inco.seals import publishing
 from inco.stages.spec import Spec
-from inco.store import Store, publishing
+from inco.store import Store
 from inco.work import read_rows
 
 

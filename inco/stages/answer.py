@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from inco.chat import turn
 from inco.hardware import Machine
 from inco.models.location import Model
+from inco.seals import RECORD, publishing
 from inco.stages.generate import GenerateSpec
-from inco.stages.spec import RECORD, Spec
-from inco.store import Artifact, publishing
+from inco.stages.spec import Spec
+from inco.store import Artifact
 from inco.work import Work, merge_shards
 
 
@@ -27,6 +28,10 @@ class AnswerSpec(Spec):
 
     imports = GenerateSpec.imports
 
+    @property
+    def outputs(self) -> tuple[Artifact, ...]:
+        return tuple(part.output for part in self.parts)
+
     def gpus(self, machine: Machine) -> int:
         return self.parts[0].spec.gpus(machine)
 
@@ -37,10 +42,13 @@ class AnswerSpec(Spec):
     def run(self, work: Work) -> None:
         from inco.stages.responses import write_together
 
-        write_together({part.output.path.name: part.spec for part in self.parts}, work)
+        # Another job may have answered some since this one was planned.
+        missing = {str(p.output.scratch): p.spec for p in self.parts if not p.output.done}
+        write_together(missing, work)
 
     def finish(self, work: Work) -> None:
-        for part in self.parts:
-            with publishing(part.output.path, work.scratch) as folder:
-                merge_shards(work.scratch / part.output.path.name, folder)
-                shutil.copy(work.out / RECORD, folder)
+        for output in self.outputs:
+            if not output.done:
+                with publishing(output.path, output.scratch, output.inputs) as folder:
+                    merge_shards(output.scratch, folder)
+                    shutil.copy(work.out / RECORD, folder)

@@ -1,0 +1,36 @@
+"""INCO_TEST_KILLS=1 runs the whole campaign: 50 kills, in about 20 minutes."""
+
+import os
+from functools import cache
+
+import pytest
+from kills import Trial, moments
+
+ONE, TWO = ("runtime.ranks=1",), ("runtime.ranks=2", "runtime.zero=3")
+AS_ON_A_GPU = ("runtime.isolate=true",)
+CAMPAIGN = list(enumerate([*[ONE] * 4, *[TWO] * 4, *[AS_ON_A_GPU] * 2]))
+
+
+@pytest.fixture(scope="module")
+def unbroken(tiny_job, tmp_path_factory):
+    @cache
+    def run(runtime):
+        return Trial(tmp_path_factory.mktemp("unbroken"), [*tiny_job, *runtime]).unbroken()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("seed", "runtime", "count"),
+    [(*trial, 5) for trial in CAMPAIGN] if os.environ.get("INCO_TEST_KILLS") else [(0, ONE, 2)],
+)
+def test_a_job_that_is_killed_again_and_again_equals_an_unbroken_one(
+    unbroken, tiny_job, tmp_path, seed, runtime, count
+):
+    expected, steps = unbroken(runtime)
+    trial = Trial(tmp_path, [*tiny_job, *runtime])
+
+    killed = [trial.kill(*moment) for moment in moments(steps, seed, count)]
+
+    assert any(killed)
+    assert trial.finish() == expected

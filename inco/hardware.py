@@ -32,7 +32,8 @@ class Machine:
     zero: int
     tensor_parallel: int | None
     micro_tokens: int
-    activation_checkpointing: bool
+    activation_checkpointing: bool | None
+    """None leaves it to training, which knows the model."""
     checkpoint_steps: int
     isolate: bool
 
@@ -81,7 +82,6 @@ def detect(runtime: RuntimeConfig) -> Machine:
             )
     gpu_bytes, fast_bfloat16 = _gpu_facts(gpus) if gpus else (0, _cpu_has_bfloat16())
     ranks = runtime.ranks or len(gpus) or 1
-    checkpointing = runtime.activation_checkpointing
     return Machine(
         device=device,
         gpus=gpus,
@@ -96,7 +96,7 @@ def detect(runtime: RuntimeConfig) -> Machine:
         zero=runtime.zero or (3 if gpus and ranks * runtime.nodes > 1 else 1),
         tensor_parallel=runtime.tensor_parallel,
         micro_tokens=runtime.micro_tokens or (4096 if gpus else 1024),
-        activation_checkpointing=bool(gpus) if checkpointing is None else checkpointing,
+        activation_checkpointing=runtime.activation_checkpointing,
         checkpoint_steps=runtime.checkpoint_steps,
         isolate=runtime.isolate or device != "cpu",
     )

@@ -12,6 +12,7 @@ from inco.config.models import ModelConfig
 from inco.errors import UserError
 from inco.models.location import resolve
 from inco.pipeline.inputs import Inputs
+from inco.rewards import batched
 from inco.rewards.checks import Checks
 from inco.rewards.classifier import Classifier
 from inco.rules import RULES, share_met
@@ -145,3 +146,15 @@ def test_the_checks_reward_is_mostly_rules_and_a_little_relevance(ranker):
     apt, aside, half = scores[:3]
     assert apt["relevance"] > 0.9 > 0.1 > aside["relevance"]
     assert half["reward"] == pytest.approx(0.45 + 0.1 * half["relevance"])
+
+
+@pytest.mark.parametrize("kind", ["llama", "gemma2"])
+def test_responses_that_share_a_prompt_score_as_they_do_alone(tmp_path, monkeypatch, kind):
+    monkeypatch.setitem(batched.BATCH_TOKENS, "cpu", 90)
+    folder = tiny.save_classifier(tmp_path, tiny.llama3_tokenizer(), kind)
+    classifier = Classifier(tiny.model(folder), None, "float32", "cpu")
+    pairs = [(f"Why {i % 2}?", text) for i, (_, text) in enumerate(random_pairs(14))]
+
+    together = rewards(classifier, pairs)
+
+    assert together == pytest.approx([rewards(classifier, [pair])[0] for pair in pairs], abs=1e-5)

@@ -37,7 +37,7 @@ def load_tokenizer(model: Model) -> Any:
 
 
 def load_chat(model: Model) -> Chat:
-    declared = read_settings(model.folder() / GENERATION).get("eos_token_id")
+    declared = read_settings(model.folder(weights=False) / GENERATION).get("eos_token_id")
     stop_ids = [declared] if isinstance(declared, int) else declared or []
     tokenizer = load_tokenizer(model)
     named = map(tokenizer.get_added_vocab().get, model.quirks.stop_tokens)
@@ -51,12 +51,12 @@ def context_length(model: Model) -> int:
 
 def load_language_model(model: Model, dtype: str) -> Any:
     """With inco's attention where the architecture allows it, else as transformers has it."""
-    return load_weights(AutoModelForCausalLM, model, dtype, fast=_served(model))
+    return load_weights(AutoModelForCausalLM, model, dtype, fast=is_served(model))
 
 
 def tokens_per_pass(model: Model, micro_tokens: int) -> int:
     """Off the fast path a pair gets a pass to itself, as padding would multiply the tokens."""
-    return micro_tokens if _served(model) else 1
+    return micro_tokens if is_served(model) else 1
 
 
 def load_weights(auto_class: Any, model: Model, dtype: str, *, fast: bool = False) -> Any:
@@ -78,7 +78,8 @@ def load_weights(auto_class: Any, model: Model, dtype: str, *, fast: bool = Fals
     return network.eval()
 
 
-def _served(model: Model) -> bool:
+def is_served(model: Model) -> bool:
+    """Whether the model takes the fast paths."""
     config = load_config(model)
     own_code = model.quirks.remote_code and getattr(config, "auto_map", None)
     return not own_code and attention.serves(config)
@@ -87,7 +88,8 @@ def _served(model: Model) -> bool:
 def _load(kind: Any, model: Model, **options: Any) -> Any:
     remote_code = model.quirks.remote_code
     try:
-        return kind.from_pretrained(model.folder(), trust_remote_code=remote_code, **options)
+        folder = model.folder(weights=kind not in (AutoConfig, AutoTokenizer))
+        return kind.from_pretrained(folder, trust_remote_code=remote_code, **options)
     except ValueError as error:
         if "trust_remote_code" not in str(error):
             raise

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from safetensors import safe_open
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModel
 
 from inco.chat import Messages
@@ -17,7 +16,7 @@ from inco.errors import UserError
 from inco.models.loading import context_length, load_chat, load_config, load_weights
 from inco.models.location import SAFETENSORS, Model
 from inco.models.onednn import pack_linears
-from inco.rewards.batched import Encoding, RewardModel
+from inco.rewards.batched import Encoding, RewardModel, states_at
 
 
 class _Gate(nn.Module):
@@ -71,10 +70,10 @@ def load_head(model: Model) -> Head:
 
 class ArmoRM(RewardModel):
     def __init__(self, model: Model, dtype: str, device: str) -> None:
-        super().__init__(dtype, device)
+        super().__init__(dtype, device, packed=True)
         self._chat, self._limit = load_chat(model), context_length(model)
         self._head = load_head(model).to(device)
-        self._network = load_weights(AutoModel, model, dtype).to(device)
+        self._network = load_weights(AutoModel, model, dtype, fast=True).to(device)
         pack_linears(self._network)
 
     def _encode(self, messages: Messages, response: str) -> tuple[Encoding, bool]:
@@ -87,10 +86,5 @@ class ArmoRM(RewardModel):
         return {"input_ids": kept, "gate": [gate - start]}, excess > 0
 
     def _forward(self, batch: list[Encoding]) -> Tensor:
-        # The padding is on the right, where no real token of a causal model sees it.
-        ids = pad_sequence([torch.tensor(row["input_ids"]) for row in batch], batch_first=True)
-        states = self._network(ids.to(self._network.device), use_cache=False).last_hidden_state
-        rows = list(range(len(batch)))
-        after_prompt = states[rows, [row["gate"][0] for row in batch]]
-        after_response = states[rows, [len(row["input_ids"]) - 1 for row in batch]]
-        return self._head(after_prompt.float(), after_response.float())
+        places = [[row["gate"][0], len(row["input_ids"]) - 1] for row in batch]
+        return self._head(*states_at(self._network, batch, places).unbind(1))

@@ -9,10 +9,10 @@ from transformers import AutoModelForSequenceClassification
 
 from inco.chat import Chat, Messages
 from inco.errors import UserError, suggestion
-from inco.models.loading import context_length, load_config, load_tokenizer, load_weights
+from inco.models.loading import context_length, is_served, load_config, load_tokenizer, load_weights
 from inco.models.location import Model
 from inco.models.onednn import pack_linears
-from inco.rewards.batched import Encoding, RewardModel
+from inco.rewards.batched import Encoding, RewardModel, states_at
 
 
 class Classifier(RewardModel):
@@ -26,14 +26,15 @@ class Classifier(RewardModel):
         system_turn: bool = True,
         max_length: int | None = None,
     ) -> None:
-        super().__init__(dtype, device)
+        super().__init__(dtype, device, packed=is_served(model))
         self._label = label_index(model, label)
         self._tokenizer = load_tokenizer(model)
         templated = self._tokenizer.chat_template
         self._chat = Chat(self._tokenizer, system_turn=system_turn) if templated else None
         context = context_length(model)
         self._limit = min(self._tokenizer.model_max_length, context, max_length or context)
-        self._network = load_weights(AutoModelForSequenceClassification, model, dtype).to(device)
+        kind = AutoModelForSequenceClassification
+        self._network = load_weights(kind, model, dtype, fast=self._packed).to(device)
         self._pad_id = self._network.config.get_text_config().pad_token_id
         _head_in_float32(self._network)
         if not self._network.config.is_encoder_decoder:  # T5's layers read their own weights
@@ -52,6 +53,23 @@ class Classifier(RewardModel):
         return {name: rows[0] for name, rows in encoding.items()}, cut
 
     def _forward(self, batch: list[Encoding]) -> Tensor:
+        logits = self._packed_logits(batch) if self._packed else self._padded_logits(batch)
+        return _logit(logits.float(), self._label)
+
+    def _packed_logits(self, batch: list[Encoding]) -> Tensor:
+        """transformers reads a decoder at its last token that is not the padding token."""
+        ends = [
+            [
+                max(
+                    (i for i, token in enumerate(row["input_ids"]) if token != self._pad_id),
+                    default=0,
+                )
+            ]
+            for row in batch
+        ]
+        return self._network.score(states_at(self._network.base_model, batch, ends)[:, 0])
+
+    def _padded_logits(self, batch: list[Encoding]) -> Tensor:
         pad_id = self._pad_id
         if pad_id is None:  # a decoder is read at its last token that is not padding
             pad_id = min(set(range(len(batch) + 1)) - {row["input_ids"][-1] for row in batch})
@@ -65,7 +83,7 @@ class Classifier(RewardModel):
             ).to(self._network.device)
             for name in batch[0]
         }
-        return _logit(self._network(**inputs).logits.float(), self._label)
+        return self._network(**inputs).logits
 
 
 def _head_in_float32(network: Any) -> None:

@@ -17,6 +17,7 @@ from inco.work import Advance, Row, Work, by_prompt, read_rows
 class ScoreSpec(Spec):
     """Its table has one row per row of `responses`, in the same order."""
 
+    version: int = 2
     reward: RewardSpec
     prompts: Artifact
     responses: Artifact

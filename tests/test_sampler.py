@@ -1,5 +1,7 @@
 import random
+import re
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import tiny
@@ -17,7 +19,9 @@ from inco.generation.picking import pick
 from inco.generation.protocol import Request, Sampling
 from inco.hardware import detect
 from inco.models.location import resolve
-from inco.store import Store
+from inco.stages.generate import GenerateSpec
+from inco.store import Artifact, Store
+from inco.work import Work, read_rows, write_rows
 
 GREEDY = Sampling(temp=0, top_p=1)
 
@@ -166,3 +170,42 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch(models):
 def test_logits_that_are_not_finite_stop_the_job():
     with pytest.raises(UserError, match="not finite"):
         pick(torch.tensor([[0.0, torch.nan]]), GREEDY, [random.Random(0)])
+
+
+def test_a_row_ends_once_it_says_so_and_leaves_the_others_as_they_were(models):
+    model, sampling = tiny.model(models["model"]), Sampling(temp=0.8, top_p=0.95)
+    requests = [Request(tokens=[0, 9, 9], max_tokens=40, seed=seed) for seed in range(3)]
+    whole = generate(model, requests, sampling)
+
+    requests[0] = replace(requests[0], ended=lambda new: len(new) == 5)
+
+    assert generate(model, requests, sampling) == [whole[0][:5], *whole[1:]]
+
+
+def test_stop_strings_save_tokens_and_leave_the_text_as_it_was(models, tmp_path):
+    prompts = Artifact(key="prompts", path=tmp_path)
+    rows = [{"prompt_id": str(i), "messages": [turn("user", f"Hi {i}")]} for i in range(8)]
+    write_rows(tmp_path, rows)
+    spec = GenerateSpec(
+        model=tiny.model(models["model"]),
+        dtype="float32",
+        prompts=prompts,
+        source="answer",
+        count=3,
+        max_new_tokens=80,
+        sampling=Sampling(temp=1.5, top_p=1),
+        seed=0,
+    )
+
+    def written(name, stops):
+        (folder := tmp_path / name).mkdir()
+        work = Work(out=folder, scratch=folder, machine=detect(RuntimeConfig(device="cpu")))
+        replace(spec, stops=stops).run(work)
+        spec.finish(work)
+        return read_rows(Artifact(key=name, path=folder))
+
+    whole, stopped = written("whole", ()), written("stopped", ("e", "in"))
+
+    assert [r["response"] for r in stopped] == [re.split("e|in", r["response"])[0] for r in whole]
+    tokens = [sum(len(row["response_ids"]) for row in table) for table in (stopped, whole)]
+    assert tokens[0] < tokens[1] / 2

@@ -55,11 +55,11 @@ def write_together(specs: Mapping[str, "GenerateSpec"], work: Work) -> None:
 class _Prompt:
     row: Row
     drafts: list[Row]
-    contexts: list[np.ndarray]
-    """What the model reads before each sample: the prompt and any prefill, unless it rewrites."""
+    length: int
+    """No context of its samples is longer."""
 
     def __len__(self) -> int:
-        return max(map(len, self.contexts))
+        return self.length
 
 
 class _Writer:
@@ -86,8 +86,10 @@ class _Writer:
 
     def write(self, prompts: Sequence[_Prompt], advance: Advance) -> list[Row]:
         rows = [self._open(prompt, i) for prompt in prompts for i in range(self.spec.count)]
-        contexts = [context for prompt in prompts for context in prompt.contexts]
-        prefills = [prompt.row.get("prefill") for prompt in prompts for _ in prompt.contexts]
+        contexts = [
+            context for prompt in prompts for context in self._contexts(prompt.row, prompt.drafts)
+        ]
+        prefills = [prompt.row.get("prefill") for prompt in prompts for _ in range(self.spec.count)]
         unfinished = [
             (row, request)
             for row, request in zip(rows, map(self._request, rows, contexts), strict=True)
@@ -122,15 +124,23 @@ class _Writer:
         return row
 
     def _prompt(self, row: Row, drafts: list[Row]) -> _Prompt:
+        if rewriting := self.spec.rewriting:
+            # A token has at least a byte. Requests that surely fit are encoded shard by shard.
+            turns = (rewriting.request(row["messages"], draft["response"])[-1] for draft in drafts)
+            most = len(row["prompt_ids"]) + max(len(turn["content"].encode()) for turn in turns)
+            if most < self._fitter.context:
+                return _Prompt(row, drafts, most)
+        return _Prompt(row, drafts, max(map(len, self._contexts(row, drafts))))
+
+    def _contexts(self, row: Row, drafts: list[Row]) -> list[np.ndarray]:
+        """What the model reads before each sample: the prompt and any prefill, or a request."""
         if not (rewriting := self.spec.rewriting):
             context = row["prompt_ids"]
             if prefill := row.get("prefill"):
                 context = np.append(context, self._chat.prefill_ids(row["messages"], prefill))
-            return _Prompt(row, drafts, [context] * self.spec.count)
+            return [context] * self.spec.count
         requests = (rewriting.request(row["messages"], draft["response"]) for draft in drafts)
-        return _Prompt(
-            row, drafts, [np.array(self._chat.prompt_ids(r), np.int32) for r in requests]
-        )
+        return [np.array(self._chat.prompt_ids(request), np.int32) for request in requests]
 
     def _open(self, prompt: _Prompt, sample: int) -> Row:
         row, opener = prompt.row, self._opener

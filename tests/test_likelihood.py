@@ -4,10 +4,13 @@ import random
 import pytest
 import tiny
 import torch
+from torch.nn.attention import flex_attention
+from torch.utils._python_dispatch import TorchDispatchMode
+from transformers import AutoModelForCausalLM
 
 from inco.consistency import consistency_weight, log_collision
-from inco.models import head, packing
-from inco.models.attention import SERVED, is_fast
+from inco.models import flex, head, packing
+from inco.models.attention import NAME, SERVED, is_fast
 from inco.models.likelihood import Group, token_logps, token_logps_and_collisions
 from inco.models.loading import load_language_model
 from inco.models.packing import Packed
@@ -79,3 +82,60 @@ def test_sums_weights_and_gradients_equal_a_plain_unbatched_calculation(
     (expected @ signs).backward()
     for ours, theirs in zip(network.parameters(), plain.parameters(), strict=True):
         assert (ours.grad - theirs.grad).norm() <= 1e-4 * theirs.grad.norm()
+
+
+def terms_and_gradients(network, groups):
+    network.zero_grad()
+    terms = torch.cat(token_logps_and_collisions(network, groups))
+    terms[:, 0].sum().backward()
+    return terms.detach(), [weight.grad.clone() for weight in network.parameters()]
+
+
+@pytest.mark.filterwarnings("ignore:flex_attention called without")
+@pytest.mark.parametrize("kind", ["llama", "gemma2"])
+def test_flex_attention_equals_attention_in_blocks(tmp_path, monkeypatch, kind):
+    folder = tiny.save_language_model(tmp_path, kind=kind)
+    network, rng = load_language_model(tiny.model(folder), "float32"), random.Random(0)
+    rows = [[rng.choices(range(400), k=n) for n in sizes] for sizes in ((9, 70, 3), (40, 5, 60))]
+    groups = [Group([0, 5, *prompt], responses) for prompt, *responses in rows]
+    expected = terms_and_gradients(network, groups)
+    # PyTorch has no CPU kernel for the backward pass, but its uncompiled reference has one.
+    monkeypatch.setattr(flex_attention, "_validate_device", lambda *tensors: None)
+    monkeypatch.setattr(flex, "_kernel", lambda: flex_attention.flex_attention)
+    monkeypatch.setattr(flex, "suits", lambda query: True)
+    monkeypatch.delattr(Packed, "_attend")
+
+    torch.testing.assert_close(terms_and_gradients(network, groups), expected, rtol=1e-3, atol=1e-4)
+
+
+class Largest(TorchDispatchMode):
+    elements = 0
+
+    def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+        result = operator(*args, **kwargs or {})
+        if isinstance(result, torch.Tensor):
+            self.elements = max(self.elements, result.numel())
+        return result
+
+
+def test_no_tensor_outgrows_the_head_with_256_000_tokens_at_length_2048():
+    sizes = {"hidden_size": 16, "max_position_embeddings": 2048}
+    config = tiny.config("gemma2", 256_000, **sizes)
+    network = AutoModelForCausalLM.from_config(config, attn_implementation=NAME)
+    group = Group([0] * 48, [[255_999] * 2000, [7] * 40])
+
+    with Largest() as largest:
+        torch.cat(token_logps(network, [group])).sum().backward()
+
+    assert largest.elements == 256_000 * 16  # all logits would be 128 times as many
+
+
+def test_in_bfloat16_a_pair_has_the_same_sums_in_any_pass(models):
+    network, rng = load_language_model(tiny.model(models["model"]), "bfloat16"), random.Random(0)
+    rows = [[rng.choices(range(400), k=rng.randint(20, 90)) for _ in range(3)] for _ in range(4)]
+    groups = [Group([0] * 30 + prompt, responses) for prompt, *responses in rows]
+
+    together = [logps.sum().item() for logps in token_logps(network, groups)]
+
+    alone = [logps.sum().item() for group in groups for logps in token_logps(network, [group])]
+    assert together == pytest.approx(alone, abs=1e-3)

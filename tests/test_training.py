@@ -163,9 +163,11 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(models, tmp_path
 
     with pytest.raises(Killed):
         bench.train(on_step=kill_after(3), **options)
-    [saving] = tmp_path.glob("train/*.work/*.saving")
-    half_written = saving / "checkpoint-34"  # as a kill while saving leaves it
-    half_written.mkdir()
+    [scratch] = tmp_path.glob("train/*.work")
+    half_written = (
+        scratch / "tmp-0" / "saving" / "checkpoint-34"
+    )  # as a kill while saving leaves it
+    half_written.mkdir(parents=True)
     (half_written / "trainer_state.json").write_text('{"global_step": 3')
     history, weights = bench.train(**options)
 

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from inco.models import flex
 from inco.models.attention import Layer, as_bias, masked_attention
 
 Tokens = Sequence[int]
@@ -37,6 +38,7 @@ class Packed:
         self._subtree_ends = [0] * opening
         self._device = torch.device(device)
         self._blocks: dict[int | None, list[tuple[Tensor, Tensor]]] = {}
+        self._flex_masks: dict[int | None, Any] = {}
         self.paths: list[list[int]] = []
         """For each sequence, in the order given, where its tokens stand in the row."""
         size = BLOCK * (1 if self._device.type == "cpu" else 8)
@@ -77,6 +79,10 @@ class Packed:
         }
 
     def attend(self, layer: Layer, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+        if flex.suits(query):
+            if layer.window not in self._flex_masks:
+                self._flex_masks[layer.window] = flex.block_mask(self._sees(layer.window), query)
+            return flex.attend(layer, query, key, value, self._flex_masks[layer.window])
         if layer.window not in self._blocks:
             self._blocks[layer.window] = self._build_blocks(layer.window, query.dtype)
         scores = sum(bias.numel() for _, bias in self._blocks[layer.window])
@@ -96,7 +102,7 @@ class Packed:
 
     def _build_blocks(self, window: int | None, dtype: torch.dtype) -> list[tuple[Tensor, Tensor]]:
         """For each block of queries, the keys that any of them sees, and the bias (Q, K)."""
-        sees, index = self.visibility(window), torch.arange(len(self._tokens), device=self._device)
+        sees, index = self._sees(window), torch.arange(len(self._tokens), device=self._device)
         blocks = []
         for start, end in pairwise(self._cuts):
             mask = sees(index[start:end, None], index[:end])
@@ -104,7 +110,7 @@ class Packed:
             blocks.append((seen, as_bias(mask[:, seen], dtype)))
         return blocks
 
-    def visibility(self, window: int | None) -> Callable[[Tensor, Tensor], Tensor]:
+    def _sees(self, window: int | None) -> Callable[[Tensor, Tensor], Tensor]:
         """Whether a query sees a key, from their places in the row."""
         ends = torch.tensor(self._subtree_ends, device=self._device)
         positions = torch.tensor(self._positions, device=self._device)

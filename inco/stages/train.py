@@ -8,6 +8,7 @@ from inco.models.location import Model
 from inco.stages.pair import mismatched, read_pairs
 from inco.stages.spec import SUMMARY, Spec
 from inco.store import Artifact, write_json
+from inco.training.memory import state_bytes
 from inco.training.steps import Pair, Recipe
 from inco.work import Row, Work, read_rows
 
@@ -32,10 +33,7 @@ class TrainSpec(Spec):
 
     def check(self, machine: Machine) -> None:
         """Refuse a run whose weights and optimizer alone overfill a GPU."""
-        weights = self.model.weight_bytes(self.dtype)
-        needed = weights // (machine.world if machine.zero == 3 else 1)
-        if not self.recipe.lora:  # Adam's two moments, and the weights that it steps, in float32
-            needed += 3 * self.model.weight_bytes("float32") // machine.world
+        needed = state_bytes(self.model, self.dtype, self.recipe, machine)
         if needed > machine.gpu_bytes > 0:
             raise UserError(
                 f"Training {self.model.name} takes over {needed / 2**30:.0f} GiB on each GPU, "

@@ -10,6 +10,7 @@ from inco.models.loading import load_language_model, load_tokenizer, tokens_per_
 from inco.models.location import Model
 from inco.training import lora, zero
 from inco.training.checkpoints import Checkpoints
+from inco.training.memory import needs_checkpointing
 from inco.training.steps import Pair, Recipe, Schedule
 from inco.training.trainer import PairTrainer, trainer_arguments
 from inco.work import Event, Work
@@ -30,12 +31,13 @@ def _train(
     budget = tokens_per_pass(model, machine.micro_tokens)
     schedule = Schedule(pairs, recipe, ranks=machine.world, micro_tokens=budget)
     checkpoints = Checkpoints(work, schedule.passes)
+    longest = max(budget, *map(len, pairs))
     args = trainer_arguments(
         schedule,
         checkpoints.private,
         use_cpu=machine.training_device == "cpu",
         bf16=dtype == "bfloat16",
-        gradient_checkpointing=machine.activation_checkpointing,
+        gradient_checkpointing=needs_checkpointing(model, dtype, recipe, machine, longest),
         deepspeed=zero.settings(machine),
     )
     # Loaded after the arguments exist, so that under ZeRO-3 no rank ever holds all the weights.

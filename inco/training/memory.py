@@ -1,0 +1,44 @@
+"""What training takes of each GPU's memory, by arithmetic. No figure here was measured on one."""
+
+from typing import Any
+
+from inco.hardware import Machine
+from inco.models.location import Model
+from inco.training.steps import Recipe
+
+USABLE_SHARE = 0.7  # the rest is for ZeRO's buckets, the kernels and fragmentation
+
+
+def state_bytes(model: Model, dtype: str, recipe: Recipe, machine: Machine) -> int:
+    """The weights and the optimizer."""
+    needed = model.weight_bytes(dtype) // (machine.world if machine.zero == 3 else 1)
+    if not recipe.lora:  # Adam's two moments, and the weights that it steps, in float32
+        needed += 3 * model.weight_bytes("float32") // machine.world
+    return needed
+
+
+def activation_bytes(config: Any, dtype: str, tokens: int) -> int:
+    """What a pass on the fast path keeps for its backward pass, rounded up."""
+    head = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    norms = 32 * config.hidden_size  # up to four, partly in float32
+    values = 4 * config.intermediate_size + 12 * config.num_attention_heads * head
+    per_layer = norms + values * (4 if dtype == "float32" else 2)
+    return config.num_hidden_layers * tokens * per_layer
+
+
+def needs_checkpointing(
+    model: Model, dtype: str, recipe: Recipe, machine: Machine, tokens: int
+) -> bool:
+    """Whether a pass of `tokens` could overfill a GPU. Checkpointing costs a third more time."""
+    from inco.models.loading import is_served, load_config
+
+    if machine.activation_checkpointing is not None:
+        return machine.activation_checkpointing
+    if machine.training_device == "cpu":
+        return False
+    if not is_served(model):
+        return True
+    gradients = model.weight_bytes(dtype) // (machine.world if machine.zero == 3 else 1)
+    needed = state_bytes(model, dtype, recipe, machine) + (0 if recipe.lora else gradients)
+    needed += activation_bytes(load_config(model), dtype, tokens)
+    return needed > USABLE_SHARE * machine.gpu_bytes

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from hydra.core.config_store import ConfigStore
+from hydra.core.config_store import ConfigNode, ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import OmegaConf
@@ -26,6 +27,22 @@ class Command:
     sweeps: list[Sweep] = field(default_factory=list)
     rows: dict[str, tuple[Sweep, Row]] = field(default_factory=dict)
     """By the name that Hydra knows them by."""
+
+
+class _Choices(dict[str, Any]):
+    """The group `row`. Hydra copies all of its store for each job, so a row is made on demand."""
+
+    def __deepcopy__(self, memo: object) -> "_Choices":
+        return self
+
+    def __getitem__(self, file: str) -> ConfigNode:
+        settings: Settings = super().__getitem__(file)
+        groups = {key: value for key, value in settings.items() if (CONF / key).is_dir()}
+        defaults = ["_self_", *({f"override /{name}": choice} for name, choice in groups.items())]
+        node = OmegaConf.create({"defaults": defaults, "plan_until": settings.get("until", "eval")})
+        for key in (key for key in settings if key not in groups):
+            OmegaConf.update(node, key, settings[key])
+        return ConfigNode(file, node, "row", package="_global_", provider="sweep")
 
 
 def prepare(arguments: Sequence[str]) -> Command:
@@ -81,6 +98,7 @@ def _distinct(sweeps: list[Sweep]) -> list[Sweep]:
 def _register(command: Command, given: set[str]) -> list[str]:
     """Returns the rows that are still distinct once the given keys have replaced their own."""
     OmegaConf.register_new_resolver("sweeps", lambda name: str(SWEEPS / name), replace=True)
+    choices = ConfigStore.instance().repo["row"] = _Choices()
     distinct: dict[str, str] = {}
     for sweep in command.sweeps:
         for number, row in enumerate(sweep.rows):
@@ -89,7 +107,7 @@ def _register(command: Command, given: set[str]) -> list[str]:
                 problem = "is named like another" if name in command.rows else f"sets {min(taken)}"
                 raise UserError(f"The sweep {sweep.name} {problem}, which is not possible.")
             refuse_other_spellings([f"{key}={value}" for key, value in row.settings.items()])
-            ConfigStore.instance().store(name, _node(row.settings), "row", package="_global_")
+            choices[f"{name}.yaml"] = row.settings
             left = Row(
                 *(
                     {key: value for key, value in part.items() if key not in given}
@@ -99,13 +117,3 @@ def _register(command: Command, given: set[str]) -> list[str]:
             command.rows[name] = sweep, left
             distinct.setdefault(repr([sweep.name, left]), name)
     return list(distinct.values())
-
-
-def _node(settings: Settings) -> dict[str, object]:
-    """A row as Hydra composes it. Its `until` also says how far a plan of it goes."""
-    groups = {key: value for key, value in settings.items() if (CONF / key).is_dir()}
-    node = OmegaConf.create({"plan_until": settings.get("until", "eval")})
-    for key in (key for key in settings if key not in groups):
-        OmegaConf.update(node, key, settings[key])
-    defaults = [{f"override /{group}": choice} for group, choice in groups.items()]
-    return {"defaults": ["_self_", *defaults], **OmegaConf.to_container(node)}  # type: ignore[dict-item]

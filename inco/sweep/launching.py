@@ -85,6 +85,7 @@ class Launch:
         if queues and jobs:
             self._refuse_if_all_would_fail(hydra.job.config_name, jobs)
         self._folder = SweepFolder.create(Path(hydra.sweep.dir), self._command, jobs)
+        print(f"A sweep of {len(jobs) or 'some'} job(s), in {self._folder.path}", flush=True)
         if jobs and "until=shared" in jobs[0]:  # one job does that for all
             hydra.overrides.task, hydra.sweeper.params, self._reports = jobs[0], None, False
         if queues:

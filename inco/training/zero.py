@@ -10,7 +10,7 @@ from typing import Any
 import deepspeed
 import torch
 import torch.distributed as dist
-from accelerate.state import AcceleratorState, GradientState  # type: ignore[import-untyped]
+from accelerate.state import AcceleratorState, GradientState
 from peft import PeftModel
 from transformers import GenerationConfig
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config

@@ -75,8 +75,10 @@ class Job:
             for stage, entry in zip(self._plan.stages, self._describe_plan(show=False), strict=True)
             if not stage.output.done and (stage.name == "prompts" or places & set(entry["outputs"]))
         ]
+        self._store.create()
+        self._store.enrol(self._folder.path, self._plan.stages, add=True)
         if stages:
-            self._prepare()
+            self._check_models()
         for stage, entry in stages:
             self._run_stage(stage, entry, lambda history: None)
 
@@ -85,8 +87,10 @@ class Job:
         named = [config.model.name, config.external.name, config.reward.name]
         try:
             self._folder.check_clearable([*named, getattr(config.dataset, "path", None) or "."])
-            self._prepare()
+            self._store.create()
+            self._check_models()
             self._folder.clear()
+            self._store.enrol(self._folder.path, self._plan.stages)
             for stage, entry in zip(self._plan.stages, planned, strict=True):
                 self._run_stage(stage, entry, tracker.log_steps)
                 self._collect(stage, tracker)
@@ -99,8 +103,7 @@ class Job:
             raise
         tracker.log_result(self._result)
 
-    def _prepare(self) -> None:
-        self._store.create()
+    def _check_models(self) -> None:
         with terminal.progress_of("fetching and checking models"):
             self._preflight.check_models(self._machine)
 

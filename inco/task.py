@@ -11,7 +11,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from inco.config.loading import load
-from inco.errors import UserError
+from inco.errors import UserError, shortage
 from inco.report import terminal
 from inco.report.folder import JobFolder
 from inco.sweep.folder import SweepFolder
@@ -39,7 +39,8 @@ def run_job(composed: DictConfig) -> bool:
             else:
                 Job(config, folder, result, naming).run()
     except Exception as error:
-        message = str(error) if isinstance(error, UserError) else traceback.format_exc()
+        report = traceback.format_exc()
+        message = str(error if isinstance(error, UserError) else shortage(report) or report)
         result |= {"status": "failed", "error": message}
         terminal.complain(message)
         return False

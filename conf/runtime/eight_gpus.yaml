@@ -1,4 +1,3 @@
 ranks: 8
 zero: 3
 micro_tokens: 4096
-activation_checkpointing: true

@@ -5,4 +5,3 @@ master: ${oc.env:MASTER_ADDR,null}
 port: ${oc.env:MASTER_PORT,29500}
 zero: 3
 micro_tokens: 4096
-activation_checkpointing: true

@@ -2,4 +2,3 @@
 ranks: 1
 zero: 1
 micro_tokens: 4096
-activation_checkpointing: true

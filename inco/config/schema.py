@@ -64,7 +64,7 @@ class RuntimeConfig:
     micro_tokens: int | None = setting(at_least(1), None)
     """Tokens per forward pass in weighing and training; by default 4,096 on GPUs, else 1,024."""
     activation_checkpointing: bool | None = None
-    """By default on for GPUs."""
+    """By default, only where a pass could overfill a GPU."""
     checkpoint_steps: int = setting(at_least(1), 50)
     isolate: bool = False
     """Run each model in a child process on a CPU too, as always on a GPU."""

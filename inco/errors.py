@@ -7,6 +7,7 @@ from collections.abc import Iterable
 # PyTorch, safetensors, Arrow and vLLM each have their own exception, often in another process.
 DISK_FULL = re.compile(
     "No space left on device|Disk quota exceeded|PytorchStreamWriter failed writing"
+    r"|inline_container.* unexpected pos"
 )
 OUT_OF_MEMORY = re.compile(
     "out of memory|MemoryError|[Cc]an(no|')t allocate memory|CUBLAS_STATUS_ALLOC_FAILED"

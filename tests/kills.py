@@ -14,6 +14,8 @@ from random import Random
 import psutil
 
 SIGNALS = signal.SIGKILL, signal.SIGTERM, signal.SIGINT
+SAVING = "train/*.work/tmp-*/saving/checkpoint-*"
+"""A step beside the stages: a checkpoint is being written."""
 # Several shards in each stage that has them, and seven checkpoints.
 JOB = ["dataset.limit=16", "n_samples=48", "train.epochs=6", "runtime.checkpoint_steps=3"]
 # Run by every Python process of the job: each shard, checkpoint and output appears by a rename.
@@ -91,6 +93,8 @@ class Trial:
         """A lease from before this process began is a killed one's."""
         began = psutil.Process(process.pid).create_time() + 1
         with suppress(FileNotFoundError):
+            if step == SAVING:
+                return any(path.stat().st_mtime > began for path in self.store.glob(SAVING))
             return (self.store / f"{step}.lease").stat().st_mtime > began
         return (self.store / step).is_dir()
 

@@ -1,7 +1,10 @@
+import json
 import random
+import shutil
 
 import pytest
 import tiny
+from conftest import run_here
 from transformers import AutoTokenizer
 
 from inco.chat import Chat, turn
@@ -171,3 +174,17 @@ def test_text_that_spells_special_tokens_stays_text(chats, name):
         assert [token for token in prompt if token in specials] == clean
         assert text in chat.tokenizer.decode(prompt)
         assert chat.text(opening) == text
+
+
+def test_a_draft_that_ends_before_k_is_the_whole_response(tiny_job, models, tmp_path):
+    hasty = shutil.copytree(models["external"], tmp_path / "hasty")
+    (hasty / "generation_config.json").write_text(json.dumps({"eos_token_id": [*range(1, 330, 5)]}))
+
+    job = run_here(tmp_path, *tiny_job, f"external.name={hasty}", "until=pairs")
+
+    drafts = {(row["prompt_id"], row["sample"]): row for row in job.stage_rows("draft")}
+    samples = [(drafts[row["prompt_id"], row["sample"]], row) for row in job.stage_rows("sample")]
+    short = [row for draft, row in samples if len(draft["response_ids"]) <= 4]
+    assert 10 < len(short) < 50
+    assert all((row["response"], row["finish"]) == (row["prefix"], "stop") for row in short)
+    assert all(len(row["response_ids"]) == row["prefix_tokens"] for row in short)

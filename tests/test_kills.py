@@ -1,10 +1,10 @@
-"""INCO_TEST_KILLS=1 runs the whole campaign: 50 kills, in about 20 minutes."""
+"""INCO_TEST_KILLS=1 runs the whole campaign: 60 kills, in about 25 minutes."""
 
 import os
 from functools import cache
 
 import pytest
-from kills import Trial, moments
+from kills import SAVING, SIGNALS, Trial, moments
 
 ONE, TWO = ("runtime.ranks=1",), ("runtime.ranks=2", "runtime.zero=3")
 AS_ON_A_GPU = ("runtime.isolate=true",)
@@ -22,7 +22,7 @@ def unbroken(tiny_job, tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("seed", "runtime", "count"),
-    [(*trial, 5) for trial in CAMPAIGN] if os.environ.get("INCO_TEST_KILLS") else [(0, ONE, 2)],
+    [(*trial, 5) for trial in CAMPAIGN] if os.environ.get("INCO_TEST_KILLS") else [(0, ONE, 1)],
 )
 def test_a_job_that_is_killed_again_and_again_equals_an_unbroken_one(
     unbroken, tiny_job, tmp_path, seed, runtime, count
@@ -30,7 +30,13 @@ def test_a_job_that_is_killed_again_and_again_equals_an_unbroken_one(
     expected, steps = unbroken(runtime)
     trial = Trial(tmp_path, [*tiny_job, *runtime])
 
-    killed = [trial.kill(*moment) for moment in moments(steps, seed, count)]
+    drawn, names = moments(steps, seed, count), [name.partition("/")[0] for name, _ in steps]
+    early = [m for m in drawn if m[0] in [name for name, _ in steps[: names.index("train")]]]
 
-    assert any(killed)
+    for moment in early:
+        trial.kill(*moment)
+    assert trial.kill(SAVING, 0, SIGNALS[seed % 3])
+    for moment in drawn[len(early) :]:
+        trial.kill(*moment)
+
     assert trial.finish() == expected

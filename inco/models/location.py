@@ -69,6 +69,16 @@ class Model(Input):
         size = index.get("total_size") or sum(f.stat().st_size for f in weight_files(self.folder()))
         return size * (2 if dtype == "float32" else 1) // (2 if stored == "float32" else 1)
 
+    def refuse_if_classifier(self) -> None:
+        """With tied embeddings it would load as a language model, and write nonsense."""
+        config = read_settings(self.folder(weights=False) / "config.json")
+        for kind in config.get("architectures") or ():
+            if "Classification" in kind or "Reward" in kind:
+                raise UserError(
+                    f"{self.group}.name={self.name} is a {kind}, which writes no text. Name a "
+                    "language model, and give a reward model as reward.name."
+                )
+
     def _download(self, patterns: list[str]) -> Path:
         # Subfolders and Mistral's consolidated file hold the same weights again.
         options: dict[str, Any] = {

@@ -29,11 +29,13 @@ def write_all(folders: list[Path], out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     for comparison in comparisons:
         stem, table = out / comparison.name, comparison.results.table
+        if not (done := sum(job.status == "done" for job in table.jobs)):
+            print(f"{stem} is left as it is: none of its jobs is done")
+            continue
         for suffix in (".png", ".pdf"):  # so that an earlier figure does not pass for this one
             stem.with_suffix(suffix).unlink(missing_ok=True)
         write_tables(stem, table.title, comparison.notes(), comparison.text())
-        formats = "md, csv, tex" + ", png, pdf" * write_figure(stem, comparison)
-        done = sum(job.status == "done" for job in table.jobs)
+        formats = "md, csv, tex, png, pdf" if write_figure(stem, comparison) else "md, csv, tex"
         print(f"{stem} ({formats}): {done} of {len(table.jobs)} jobs are done")
 
 

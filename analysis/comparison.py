@@ -1,5 +1,6 @@
 """A table of the paper, with measured and published values in columns of their own."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,7 +28,8 @@ MEASURES = {  # heading and format
     "heldout": ("Held-out reward", ".3f"),
 }
 SEARCHED = ["train.lr", "prefix"]
-FROM_TABLES = "The paper draws this without numbers; the published ones are from its tables."
+DRAWN = ("figure4", "figure5", "figure6", "appendix_f")
+FROM_TABLES = "The paper prints no numbers for this; the published ones are from its tables."
 JUDGES = "The paper's judge is retired, so measured and published win rates are not on one scale."
 
 
@@ -47,29 +49,32 @@ class Comparison:
     def origin(self) -> str:
         return "stand-in" if self.results.table.small else "measured"
 
+    @property
+    def keys(self) -> list[str]:
+        """The settings that name a row of the paper."""
+        return [name for name in self.published.columns if name not in MEASURES]
+
+    @property
+    def on_published_scale(self) -> bool:
+        models = set(self.results.settings["model"]) & set(self.published["model"])
+        return bool(models) and not self.results.table.small
+
     def notes(self) -> list[str]:
-        table, given = self.results.table, self.results.given
-        drawn = table.name in ("figure4", "figure5", "figure6", "appendix_f")
-        return [
-            *table.notes(),
-            *[FROM_TABLES] * drawn,
-            *[JUDGES] * bool({"alpaca_eval", "arena_hard"} & set(table.scores)),
-            *[f"Set on the command line: {given}."] * bool(given),
+        results, table = self.results, self.results.table
+        notes = [
+            results.stand_ins and f"Stand-ins: {results.stand_ins}.",
+            results.given and f"Set on the command line, unlike in the paper: {results.given}.",
+            FROM_TABLES if table.name in DRAWN else "",
+            JUDGES if {"alpaca_eval", "arena_hard"} & set(table.scores) else "",
         ]
+        return [*table.notes(), *filter(None, notes)]
 
     def text(self) -> pd.DataFrame:
-        keys = [name for name in self.published if name not in MEASURES]
         names = [name for name in MEASURES if name in self.published]
-        names += ["response"] * ("response_reward" in names) + self.results.table.scores
-        names = list(dict.fromkeys(names))
-        own = [name for name in names if name in self.measured]
-        measured = self._formatted(own or names[:1]).reset_index()
-        published = self.published.set_index(keys).replace("", NOT_MEASURED)
-        published = published.rename(columns=lambda name: f"{heading(name)}, published")
-        rows = measured.merge(published, "left", left_on=keys, right_index=True)
-        not_run = published.index.difference(measured.set_index(keys).index, sort=False)
-        rows = pd.concat([rows, published.loc[not_run].reset_index()], ignore_index=True)
-        rows[list(published)] = rows[list(published)].fillna(NOT_MEASURED)
+        if "response_reward" in names:
+            names.append("response")
+        names = list(dict.fromkeys([*names, *self.results.table.scores]))
+        rows = self._beside_published(self._formatted([n for n in names if n in self.measured]))
         paired = [f"{heading(n)}, {origin}" for n in names for origin in (self.origin, "published")]
         columns = [*self.measured.index.names, *paired, "Seeds", "Cells searched"]
         return rows[[name for name in columns if name in rows]].fillna(MISSING)
@@ -77,15 +82,36 @@ class Comparison:
     def _formatted(self, names: list[str]) -> pd.DataFrame:
         done, text = self.measured["seeds"] > 0, pd.DataFrame(index=self.measured.index)
         for name in names:
-            style = MEASURES.get(name, (name, ".1f"))[1]
-            values = self.measured.reindex(columns=[name])[name]
-            cells = [NOT_MEASURED if pd.isna(value) else format(value, style) for value in values]
+            style = self._style(name)
+            cells = [NOT_MEASURED if pd.isna(v) else format(v, style) for v in self.measured[name]]
             text[f"{heading(name)}, {self.origin}"] = pd.Series(cells, text.index).where(done)
         if self.results.settings["seed"].nunique() > 1:
             text["Seeds"] = self.measured["seeds"].astype(str)
         if "searched" in self.measured:
             text["Cells searched"] = self.measured["searched"]
-        return text
+        return text.reset_index()
+
+    def _style(self, name: str) -> str:
+        """No coarser than the paper prints it."""
+        style = MEASURES.get(name, (name, ".1f"))[1]
+        if not style.endswith("f") or name not in self.published:
+            return style
+        printed = max(len(cell.partition(".")[2]) for cell in self.published[name])
+        return f".{max(printed, int(style[1]))}f"
+
+    def _beside_published(self, measured: pd.DataFrame) -> pd.DataFrame:
+        """A row that sets a key which the paper's table does not is not the paper's row."""
+        values = {
+            name: f"{heading(name)}, published" for name in self.published if name in MEASURES
+        }
+        further = {str(k): NOT_MEASURED for k in self.measured.index.names if k not in self.keys}
+        published = self.published.rename(columns=values).assign(**further)
+        on = [*self.keys, *further]
+        not_run = published.merge(measured[on], "left", on, indicator=True)["_merge"] == "left_only"
+        rows = pd.concat([measured.merge(published, "left", on), published[not_run]])
+        columns = list(values.values())
+        rows[columns] = rows[columns].fillna("").replace("", NOT_MEASURED)
+        return rows
 
 
 def heading(measure: str) -> str:
@@ -97,22 +123,21 @@ def compare(results: Results) -> Comparison | None:
     if not (file := PUBLISHED / f"{results.table.name}.csv").is_file():
         return None
     published = pd.read_csv(file, dtype=str, keep_default_na=False)
-    keys = list(
-        dict.fromkeys([*(key for key in published if key not in MEASURES), *results.varied])
-    )
+    named = [key for key in published.columns if key not in MEASURES]
+    keys = list(dict.fromkeys([*named, *results.varied]))
     measured = results.by(keys)
     if "best_lr" in published:
-        measured = _best(
-            measured, [key for key in keys if key not in SEARCHED], results.table.scores
-        )
+        searches = [key for key in keys if key not in SEARCHED]
+        measured = _best(measured, searches, results.table.scores)
     return Comparison(results, measured, published)
 
 
-def _best(cells: pd.DataFrame, keys: list[str], scores: list[str]) -> pd.DataFrame:
+def _best(cells: pd.DataFrame, searches: list[str], scores: list[str]) -> pd.DataFrame:
     """Table 7: of each search, the cell with the highest score; the first among equals."""
-    score = cells[scores[0]] if scores else pd.Series(float("nan"), cells.index)
-    searches = score.groupby(keys, sort=False)
-    best = cells.loc[score.fillna(-float("inf")).groupby(keys, sort=False).idxmax()]
-    best = best.set_axis(searches.size().index)
-    searched = searches.count().astype(str) + " of " + searches.size().astype(str)
-    return best.assign(searched=searched, seeds=best["seeds"].where(searches.count() > 0, 0))
+    score = cells[scores[0]] if scores else pd.Series(math.nan, cells.index)
+    counts = score.groupby(searches, sort=False).agg(["count", "size"])
+    winners = score.fillna(-math.inf).groupby(searches, sort=False).idxmax()
+    best = cells.loc[winners].set_axis(counts.index)
+    best["searched"] = [f"{done} of {size}" for done, size in counts.to_numpy()]
+    best["seeds"] = best["seeds"].where(counts["count"] > 0, 0)
+    return best

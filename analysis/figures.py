@@ -17,7 +17,7 @@ TITLES = {"weight": "Consistency weight"}
 def figure1(figure: Figure, of: Comparison) -> None:
     names = ["reward", *of.results.table.scores[:1]]
     rows = of.measured.reindex(columns=names)
-    labels = ["\n".join(settings) for settings in rows.index.to_frame().to_numpy()]
+    labels = ["\n".join(row) for row in rows.index.to_frame()[of.results.varied].to_numpy()]
     for axes, name in zip(_panels(figure, len(names)), names, strict=True):
         bars = axes.bar(range(len(rows)), rows[name].fillna(0), color=["C0", "C1"], width=0.6)
         axes.bar_label(bars, ["missing" if pd.isna(v) else f"{v:.3g}" for v in rows[name]])
@@ -68,7 +68,7 @@ FIGURES: dict[str, Callable[[Figure, Comparison], None]] = {
 def write_figure(stem: Path, of: Comparison) -> bool:
     """False if the sweep has no figure, or nothing to draw."""
     table = of.results.table
-    if table.name not in FIGURES or not of.measured["seeds"].any():
+    if table.name not in FIGURES:
         return False
     with styled(8, 3.4) as figure:
         FIGURES[table.name](figure, of)
@@ -87,17 +87,17 @@ def _panels(figure: Figure, count: int, *, shared: bool = False) -> Any:
 
 def _lines(axes: Any, of: Comparison, x: str, name: str) -> None:
     """A line for each value of the other settings. A missing job leaves a gap."""
-    others = [str(key) for key in of.measured.index.names if key != x]
+    others = [key for key in of.results.varied if key != x]
     ends = [f"{name}_low", f"{name}_high"]
     rows = of.measured.reindex(columns=[name, *ends, "seeds"]).reset_index()
-    rows = rows.assign(x=pd.to_numeric(rows[x])).sort_values("x", kind="stable")
+    rows = rows.assign(x=pd.to_numeric(rows[x], errors="coerce")).sort_values("x", kind="stable")
     for values, line in rows.groupby(others, sort=False) if others else [((), rows)]:
         label = ", ".join([*map(str, values), of.origin])
         [drawn] = axes.plot(line["x"], line[name], "o-", markersize=4, label=label)
         if rows["seeds"].max() == 1 and line[ends[0]].notna().any():  # one job's own interval
             low, high = line[ends[0]], line[ends[1]]
             axes.fill_between(line["x"], low, high, color=drawn.get_color(), alpha=0.12, lw=0)
-    if name in of.published and not of.results.table.small:
+    if name in of.published and of.on_published_scale:
         points = (pd.to_numeric(of.published[key]) for key in (x, name))
         axes.plot(*points, "k*", markersize=9, label="published")
     axes.set(xlabel=AXES[x], ylabel=TITLES.get(name, heading(name)))

@@ -1,7 +1,7 @@
 """The jobs of each of the paper's sweeps, one row per combination of settings."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from inco.sweep.folder import SweepFolder, SweptJob
-from inco.sweep.table import NOT_MEASURED, Table, measures, tables
+from inco.sweep.table import NOT_MEASURED, Table, measures, setting, tables
 
 RESPONSE_CHARACTERS = 300
 
@@ -27,13 +27,20 @@ class Results:
 
     @property
     def varied(self) -> list[str]:
-        return [key for key in self.settings if key != "seed" and self.settings[key].nunique() > 1]
+        return [
+            key for key in self.settings.columns.drop("seed") if self.settings[key].nunique() > 1
+        ]
 
     @property
     def given(self) -> str:
         """What the command line has changed for every row."""
         job = self.table.jobs[0]
         return self.table.label(job, [key for key in job.given if key not in self.table.keys])
+
+    @property
+    def stand_ins(self) -> str:
+        jobs = self.table.jobs
+        return ", ".join(dict.fromkeys(setting(job, key) for job in jobs for key in job.stands_for))
 
     def by(self, keys: list[str]) -> pd.DataFrame:
         """A row for each value of the keys: means over the `seeds` that are done."""
@@ -55,8 +62,8 @@ def read_results(folders: Iterable[Path]) -> list[Results]:
             if job.status == "done" or same not in jobs:
                 jobs[same] = job
     return [
-        Results(Table(t.name, t.title, t.note, t.small, list(jobs.values())))
-        for t, jobs in sweeps.values()
+        Results(replace(table, jobs=[replace(j, number=n) for n, j in enumerate(jobs.values())]))
+        for table, jobs in sweeps.values()
     ]
 
 

@@ -4,10 +4,13 @@ import io
 import os
 import signal
 import sys
+from contextlib import suppress
 
 import hydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import env_override
 from hydra.errors import HydraException
+from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
@@ -51,18 +54,16 @@ def main() -> None:
 def _launch() -> bool:
     command = prepare(sys.argv[1:])
     sys.argv[1:] = command.arguments
-    launch, succeeded = Launch(command, _check), True
+    launch = Launch(command, _check)
     try:
         try:
-            hydra.main(str(CONF), "config", version_base="1.3")(_run_job)()
-        except JobFailed:
-            succeeded = False
+            with suppress(JobFailed):  # `close` finds out which have
+                hydra.main(str(CONF), "config", version_base="1.3")(_run_job)()
         except RuntimeError as error:
             launch.explain(error)
         launch.wait()
     finally:
-        if launch.is_sweep:
-            succeeded = launch.close()
+        succeeded = not launch.is_sweep or launch.close()
     return succeeded
 
 
@@ -70,7 +71,7 @@ def _run_job(composed: DictConfig) -> None:
     from inco.task import run_job  # here, so that --help needs none of it
 
     if not run_job(composed):
-        raise JobFailed
+        raise JobFailed if HydraConfig.get().mode == RunMode.MULTIRUN else SystemExit(1)
 
 
 def _check(composed: DictConfig, overrides: list[str]) -> None:

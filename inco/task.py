@@ -2,6 +2,7 @@
 
 import traceback
 from collections import Counter
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +24,14 @@ def run_job(composed: DictConfig) -> bool:
     context = HydraConfig.get()
     node = OmegaConf.select(composed, "runtime.node", throw_on_resolution_failure=False)
     folder = JobFolder(Path(context.runtime.output_dir, f"node{node}" if node else ""))
+    sweep = SweepFolder(Path(context.sweep.dir)) if context.mode == RunMode.MULTIRUN else None
+    try:
+        naming = _enter(sweep, folder, composed.until) if sweep and not node else None
+    except UserError as error:  # the folder is another job's
+        terminal.complain(str(error))
+        return False
     result: dict[str, Any] = {"status": "running", "config": {}, "stages": []}
     folder.write_result(result)  # what a job leaves when it is killed
-    sweep = SweepFolder(Path(context.sweep.dir)) if context.mode == RunMode.MULTIRUN else None
-    naming = None
-    if sweep and not node:
-        naming = _enter(sweep, folder, quietly=composed.until in ("plan", "shared"))
     try:
         with folder.taking_library_output():
             config = load(composed, context.overrides.task)
@@ -48,15 +51,16 @@ def run_job(composed: DictConfig) -> bool:
         result |= {"status": "interrupted"}
         raise
     finally:
-        folder.write_result(result)
+        with nullcontext() if result["status"] == "done" else suppress(OSError):  # a full disk
+            folder.write_result(result)
     return True
 
 
-def _enter(sweep: SweepFolder, folder: JobFolder, *, quietly: bool) -> Naming:
+def _enter(sweep: SweepFolder, folder: JobFolder, until: str) -> Naming:
     context = HydraConfig.get()
     job = sweep.enter(context.job.num, folder.path, context.overrides.task)
     label = sweep.label(job)
-    if not quietly:
+    if until not in ("plan", "shared"):
         terminal.say(terminal.harmless(f"\nJob {job.number}: {label}"), "bold cyan")
     return Naming(label, group=sweep.group(job.sweep))
 

@@ -48,6 +48,36 @@ def test_rows_that_the_paper_lacks_and_rows_that_were_not_run_stay_apart(tmp_pat
     assert "AE LC (%), measured" not in rows[0]
 
 
+@pytest.mark.parametrize("change", ["model=llama3_8b", "objective=simpo"])
+def test_a_row_that_is_not_the_papers_has_no_published_value(tmp_path, change):
+    extra = [[], [change]]
+    folder = made_up(tmp_path, ["sweep=figure6"], lambda _: scores("alpaca_eval", 5.0), extra)
+
+    rows = [row for row in table(tmp_path, "figure6", folder) if row["n_samples"] == "5"]
+
+    assert column(rows, "AE LC (%), published") == ["68.4", "", "71.9", ""]
+
+
+def test_a_sweep_with_no_result_leaves_an_earlier_table(tmp_path):
+    done = made_up(tmp_path / "a", ["sweep=table11"], lambda _: scores("alpaca_eval", 0.84))
+    table(tmp_path, "table11", done)
+
+    rows = table(tmp_path, "table11", made_up(tmp_path / "b", ["sweep=table11"], lambda _: None))
+
+    assert column(rows, "AE LC (%), measured") == ["0.84"] * 6
+
+
+def test_scores_of_two_protocols_are_flagged_across_folders(tmp_path):
+    def folder(seed):
+        found = scores("alpaca_eval", 5.0)
+        found["eval"]["alpaca_eval"]["protocol"] = f"judge {seed}"
+        return made_up(tmp_path / str(seed), ["sweep=table4", f"seed={seed}"], lambda _: found).path
+
+    [results] = read_results([folder(0), folder(1)])
+
+    assert "measured in 2 ways" in compare(results).notes()[0]
+
+
 def test_seeds_are_averaged_and_a_rerun_or_another_scale_is_not(tmp_path):
     def result(settings):
         return scores("alpaca_eval", 10.0 + 10 * int(settings.get("seed", 0)))
@@ -92,8 +122,7 @@ def test_a_line_has_a_gap_where_a_job_is_missing_and_the_published_point_stands_
     assert (published.get_label(), published.get_xydata().tolist()) == ("published", [[4, 71.9]])
 
 
-@pytest.mark.parametrize("fails", [False, True])
-def test_the_command_draws_everything_without_torch(tmp_path, fails):
+def test_the_command_draws_everything_without_torch(tmp_path):
     def result(settings):
         points = [{"cut": i > 1, "partial_reward": i, "reward": i % 3} for i in range(5)]
         found = {"tokens": 100, "correlation": 0.5, "correlation_long": None}
@@ -103,7 +132,7 @@ def test_the_command_draws_everything_without_torch(tmp_path, fails):
             "samples.jsonl": [sample("=A1")],
         }
         partial = {"partial": found, "partial.jsonl": points}
-        return None if fails else scores("alpaca_eval", 5.0) | partial | case
+        return scores("alpaca_eval", 5.0) | partial | case
 
     made_up(tmp_path, ["sweep=all"], result)
     command = [sys.executable, "-X", "importtime", "-m", "analysis", tmp_path, "--out", tmp_path]
@@ -113,8 +142,8 @@ def test_the_command_draws_everything_without_torch(tmp_path, fails):
     assert ran.returncode == 0, ran.stderr[-2000:]
     assert "torch" not in {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     counts = [len(list(tmp_path.glob(f"*.{kind}"))) for kind in ("md", "tex", "csv", "png", "pdf")]
-    assert counts == [16, 16, 16, *[0 if fails else 5] * 2]
-    assert ("'=A1" in (tmp_path / "table9.csv").read_text()) != fails
+    assert counts == [16, 16, 16, 5, 5]
+    assert "'=A1" in (tmp_path / "table9.csv").read_text()
 
 
 def test_text_stays_text_in_markdown_and_latex():

@@ -76,7 +76,11 @@ def test_the_command_line_wins_and_rows_that_it_makes_equal_run_once(rows):
         ("grid: {prefix: [2]}\nrows: [{prefix: 3}]", "both in its grid and outside"),
         ("rows:\n\t- {prefix: 2}", "line 2"),
         ("include: [mine.yaml]", "includes itself"),
-        ("rows: [{scale: small}]", "sets scale"),
+        ("rows: [{prefix:2}]", "Write prefix: 2"),
+        ("rows: []", "has no rows"),
+        ("rows: [{prefx: 2}]", r"mine.yaml: prefx is not a config key. Did you mean prefix"),
+        ("rows: [{until: plan}]", "belongs on the command line"),
+        ("rows: [{scale: small}]", "belongs on the command line"),
         ("rows: [{strategy.name: hybrid}]", "Write strategy=hybrid"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (f"grid: {{seed: {list(range(101))}, prefix: {list(range(100))}}}", "limit is 10,000"),
@@ -101,3 +105,18 @@ def test_a_faulty_file_is_refused_with_its_cause(rows, content, message):
 def test_a_faulty_command_is_refused_with_its_cause(arguments, message):
     with pytest.raises(UserError, match=message):
         prepare(arguments.split())
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        (
+            "sweep=[figure1,figure2] -m",
+            "-m row=figure1-0,figure1-1,figure2-0 sweep='figure1,figure2'",
+        ),
+        ("sweep=figure2 slurm=node ++until=plan", "-m row=figure2-0 sweep='figure2' ++until=plan"),
+        ("-m --cfg job sweep=figure1 seed=1", "row=figure1-0 sweep='figure1' seed=1 --cfg job"),
+    ],
+)
+def test_hydra_gets_the_rows_and_a_plan_is_never_queued(typed, meant):
+    assert prepare(typed.split()).arguments == meant.split()

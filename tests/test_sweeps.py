@@ -16,6 +16,7 @@ from wandb_runs import runs_in
 from inco.errors import UserError
 from inco.sweep.closing import close
 from inco.sweep.command import prepare
+from inco.sweep.folder import SweepFolder
 from inco.sweep.page import heat_maps
 from inco.sweep.table import tables
 
@@ -125,7 +126,7 @@ def test_partial_rewards_are_those_of_the_first_tokens(tiny_job, models, tmp_pat
     tokenizer, points = AutoTokenizer.from_pretrained(models["model"]), job.table("partial.jsonl")
     for point, row in zip(points, job.stage_rows("sample"), strict=True):
         ids = row["response_ids"][: -1 if row["finish"] == "stop" else None]
-        begun = tokenizer.decode(ids[:8]).rstrip("\ufffd")
+        begun = tokenizer.decode(ids[:8], skip_special_tokens=True).rstrip("\ufffd")
         assert (point["reward"], point["cut"]) == (len(row["response"]), len(ids) > 8)
         assert point["partial_reward"] == (len(begun) if len(ids) > 8 else point["reward"])
     values = np.array([(p["partial_reward"], p["reward"], p["cut"]) for p in points])
@@ -185,6 +186,22 @@ def test_an_earlier_sweep_in_the_folder_lends_no_result(tmp_path):
     assert [job.status for job in again.jobs()] == ["not started"] * 2
 
 
+def test_a_plan_leaves_the_results_in_its_folder(tmp_path):
+    close(made_up(tmp_path, ["sweep=table4"], lambda _: scores("heldout", 0.5)))
+
+    launch(tmp_path, "-m", "sweep=figure2", "until=plan")
+
+    assert [job.status for job in SweepFolder(tmp_path).jobs()] == ["done"] * 4
+    assert Launch(None, tmp_path / "part" / "0").result["status"] == "planned"
+
+
+def test_two_jobs_cannot_share_a_folder(tmp_path):
+    sweep = launch(tmp_path, "-m", "seed=0,1", "until=plan", "hydra.sweep.subdir=one", status=1)
+
+    assert "Job 1 (seed=1): Job 0 has the same hydra.sweep.subdir" in sweep.output
+    assert Launch(None, tmp_path / "one").result["config"]["seed"] == 0
+
+
 def test_a_users_own_results_are_not_replaced(tmp_path):
     (tmp_path / "results.csv").write_text("mine")
 
@@ -198,7 +215,6 @@ def test_the_wandb_report_reads_the_sweeps_own_runs(sweep, monkeypatch):
     from wandb_workspaces.reports.v2 import interface
 
     from inco.sweep import workspace
-    from inco.sweep.folder import SweepFolder
 
     monkeypatch.setattr(workspace, "_own_entity", lambda: "lab")
     monkeypatch.setattr(interface, "_get_api", lambda: None)

@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from hydra.core.config_store import ConfigStore
@@ -26,6 +27,7 @@ OTHER_NAMES = {  # what other tools call our keys
     "warmup_ratio": "warmup",
 }
 LIST = "'eval=[gsm8k,mmlu]'"
+OWN_KEYS = r"objective\.settings\.|\w+\.body\."
 TYPE_NAMES = {"Integer": "a whole number", "Float": "a number", "bool": "true or false"}
 
 
@@ -45,6 +47,12 @@ def refuse_other_spellings(overrides: Sequence[str]) -> None:
             raise UserError(f"Write {named[1]}={named[2]}, not {override}.")
         if added := re.match(r"\++(eval\.benchmarks\b.*)", override):
             raise UserError(f"Write {added[1]} with no plus. To choose benchmarks, use {LIST}.")
+
+
+def refuse_unknown_key(key: str) -> None:
+    """One that no choice of any group has."""
+    if key not in _all_keys() and not re.match(rf"{OWN_KEYS}|eval\.benchmarks\.", key):
+        raise UserError(_unknown_key(key))
 
 
 def load(composed: DictConfig, overrides: Sequence[str]) -> Config:
@@ -92,7 +100,7 @@ def _explain_value(error: OmegaConfBaseException) -> str:
     if isinstance(error, MissingMandatoryValue):
         return f"{key} is not set. Add {key}=VALUE to the command."
     if isinstance(error, KeyError | AttributeError):
-        if re.match(r"objective\.settings\.|\w+\.body\.", key):
+        if re.match(OWN_KEYS, key):
             return f"{key} is a key of your own, so write it with a plus: +{key}=VALUE."
         return _unknown_key(key)
     wanted = re.search(r"converted to (\w+)|valid (bool)", reason)
@@ -110,15 +118,20 @@ def _unknown_key(key: str) -> str:
         if name in _keys(kind, ""):
             choice = "paper, or other benchmarks" if choice == "benchmarks" else choice
             return f"{key} needs {group}={choice}. Add that, or leave {key} out."
-    keys = set(_keys(Config, ""))
-    for parent, choices in schema.SCHEMAS.items():
-        keys.update(*(_keys(kind, f"{parent}.") for kind in choices.values()))
-    name = OTHER_NAMES.get(name, name)
+    keys, name = _all_keys(), OTHER_NAMES.get(name, name)
     meant = f"{group}.{name}".lstrip(".")
     near = [meant] if meant in keys else sorted(k for k in keys if k.split(".")[-1] == name)
     near = near or difflib.get_close_matches(key, keys, n=1, cutoff=0.75)
     hint = f"Did you mean {' or '.join(near)}?" if near else "See --help for the keys."
     return f"{key} is not a config key. {hint}"
+
+
+@cache
+def _all_keys() -> set[str]:
+    keys = set(_keys(Config, ""))
+    for parent, choices in schema.SCHEMAS.items():
+        keys.update(*(_keys(kind, f"{parent}.") for kind in choices.values()))
+    return keys
 
 
 def _keys(owner: Any, path: str) -> list[str]:

@@ -25,7 +25,7 @@ class PartialSpec(Spec):
         for row in read_rows(self.responses, ["prompt_id", "response", "response_ids"]):
             ids = row.pop("response_ids")
             cut = len(ids) - chat.stopped(ids[-1:].tolist()) > self.tokens
-            if cut:  # without half a character
-                row["response"] = chat.text(ids[: self.tokens].tolist()).rstrip("\ufffd")
+            if cut:
+                row["response"] = chat.text(ids[: self.tokens].tolist())
             rows.append(row | {"cut": cut})
         write_rows(work.out, rows)

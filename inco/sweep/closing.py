@@ -43,7 +43,7 @@ def _show_plans(found: Sequence[Table]) -> None:
 
 
 def _show_notes(table: Table) -> None:
-    for note in [f"Every row: {table.common}"] * bool(table.common) + table.notes():
+    for note in filter(None, [table.common and f"Every row: {table.common}", *table.notes()]):
         terminal.say(f"  {terminal.harmless(note)}", "dim")
 
 

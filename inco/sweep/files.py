@@ -1,7 +1,8 @@
 """Sweep files: rows of settings, each crossed with a grid."""
 
 import itertools
-from collections.abc import Iterator
+import re
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from inco.config import CONF
+from inco.config.loading import refuse_other_spellings, refuse_unknown_key
 from inco.errors import UserError, suggestion
 
 SWEEPS = CONF.parent / "sweeps"
@@ -23,6 +25,7 @@ SECTIONS = {
     "small": (dict, "settings, as in {max_new_tokens: 64}"),
     "include": (list, "a list of sweeps"),
 }
+OF_THE_COMMAND = re.compile(r"(sweep|scale|row|slurm|hydra|plan_until)\b.*|until=(plan|shared)")
 MAX_ROWS = 10_000
 
 Settings = dict[str, Any]
@@ -34,6 +37,10 @@ class Row:
     settings: Settings
     stands_for: Settings = field(default_factory=dict)
     """The file's own choices, where `scale=small` has put a stand-in."""
+
+    def without(self, keys: Container[str]) -> "Row":
+        settings = {key: value for key, value in self.settings.items() if key not in keys}
+        return Row(settings, {k: v for k, v in self.stands_for.items() if k not in keys})
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ def read_sweeps(name: str, *, small: bool, within: tuple[Path, ...] = ()) -> Ite
     sections = _sections(path)
     for included in sections.get("include", []):
         yield from read_sweeps(str(included), small=small, within=(*within, path))
-    if sections.keys() & {"rows", "grid"}:
+    if sections.get("rows", sections.get("grid")):
         rows = _rows(path, sections, small)
         yield Sweep(path.stem, sections.get("title", path.stem), sections.get("note", ""), rows)
     elif sections.keys() != {"include"} or not sections["include"]:
@@ -60,7 +67,7 @@ def read_sweeps(name: str, *, small: bool, within: tuple[Path, ...] = ()) -> Ite
 
 
 def _find(name: str, beside: Path) -> Path:
-    if Path(name).suffix in (".yaml", ".yml"):
+    if Path(name).suffix.lower() in (".yaml", ".yml"):
         return (beside / Path(name).expanduser()).resolve()
     if name not in (known := [file.stem for file in SWEEPS.glob("*.yaml")]):
         raise UserError(
@@ -90,7 +97,7 @@ def _sections(path: Path) -> dict[str, Any]:
 
 def _rows(path: Path, sections: dict[str, Any], small: bool) -> list[Row]:
     every_row, grid = _dotted(sections.get("every_row", {})), _dotted(sections.get("grid", {}))
-    rows = [_dotted(row) for row in sections.get("rows") or [{}]]
+    rows = [_dotted(row) for row in sections.get("rows", [{}])]
     changes = _dotted(sections.get("small", {})) if small else {}
     grid |= {key: changes.pop(key) for key in grid.keys() & changes.keys()}
     count = len(rows)
@@ -104,7 +111,21 @@ def _rows(path: Path, sections: dict[str, Any], small: bool) -> list[Row]:
         raise UserError(f"{path} has {count:,} rows, and the limit is {MAX_ROWS:,}. Split it.")
     cells = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
     settings = [every_row | cell | row | changes for cell in cells for row in rows]
+    for override in dict.fromkeys(f"{k}={v}" for row in settings for k, v in row.items()):
+        _check(path, override)
     return _with_stand_ins(settings) if small else list(map(Row, settings))
+
+
+def _check(path: Path, override: str) -> None:
+    try:
+        if typed := re.fullmatch(r"(.+?)[=:](.*)=None", override):  # which YAML takes for one key
+            raise UserError(f"Write {typed[1]}: {typed[2]}, with a colon and a space.")
+        if OF_THE_COMMAND.fullmatch(override):
+            raise UserError(f"{override} belongs on the command line.")
+        refuse_other_spellings([override])
+        refuse_unknown_key(override.partition("=")[0])
+    except UserError as error:
+        raise UserError(f"In {path}: {error}") from error
 
 
 def _with_stand_ins(rows: list[Settings]) -> list[Row]:
@@ -123,7 +144,5 @@ def _dotted(settings: dict[Any, Any], parent: str = "") -> Settings:
     flat: Settings = {}
     for name, value in settings.items():
         key = parent + str(name).lstrip("+")
-        if "=" in key:
-            raise UserError(f"A sweep file is YAML. Write {key.replace('=', ': ', 1)}, not {key}.")
         flat |= _dotted(value, f"{key}.") if isinstance(value, dict) else {key: value}
     return flat

@@ -11,6 +11,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -88,7 +89,7 @@ class SweepFolder:
         }
         manifest = {
             "id": digest(str(path.resolve()))[:8],
-            "small": "scale=small" in command.arguments,
+            "small": command.given.get("scale") == "small",
             "sweeps": sweeps or {UNNAMED: {"title": "Sweep", "note": ""}},
             "rows": rows,
             "jobs": jobs,
@@ -97,14 +98,20 @@ class SweepFolder:
         return cls(path)
 
     def enter(self, number: int, folder: Path, overrides: Sequence[str]) -> SweptJob:
-        """A job says that it has started."""
+        """A job says that it has started, in a folder that no other job has."""
         place = os.path.relpath(folder.resolve(), self.path)
+        claim = self._notes / f"folder-{digest(place)}"
+        with suppress(FileExistsError):
+            claim.symlink_to(f"{number}.json")
+        if (owner := claim.readlink().stem) != str(number):
+            self.end(number, cause := f"Job {owner} has the same hydra.sweep.subdir. Change that.")
+            raise UserError(cause)
         write_json(self._notes / f"{number}.json", {"folder": place, "overrides": list(overrides)})
         return self.job(number)
 
     def end(self, number: int, cause: str) -> None:
         """A job's process is gone. Unless it has left a result, it has failed of this cause."""
-        write_json(self._notes / f"{number}.json", self._note(number) | {"ended": cause})
+        write_json(self._notes / f"{number}.json", {"ended": cause} | self._note(number))
 
     @property
     def started(self) -> bool:
@@ -115,7 +122,7 @@ class SweepFolder:
         return f"{sweep}-{self._manifest['id']}"
 
     def label(self, job: SweptJob) -> str:
-        """What sets a job apart, from the launch alone."""
+        """What sets a job apart. Unlike a table's label, it needs no other job's files."""
         rows = [row for row in self._manifest["rows"].values() if row["sweep"] == job.sweep]
         own = {k for k, v in job.settings.items() if any(r["settings"].get(k) != v for r in rows)}
         keys = (own - set(job.given)) | self._swept

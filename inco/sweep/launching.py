@@ -13,7 +13,7 @@ from hydra.experimental.callback import Callback
 from omegaconf import DictConfig
 
 from inco.errors import UserError
-from inco.sweep.command import Command
+from inco.sweep.command import Command, quoted
 
 if TYPE_CHECKING:
     from inco.sweep.folder import SweepFolder
@@ -75,18 +75,24 @@ class Launch:
         return folder.started and close(folder)
 
     def _begin(self, config: DictConfig) -> None:
-        from inco.sweep.folder import SweepFolder
+        from inco.sweep.folder import RESULTS, SweepFolder
 
-        hydra = config.hydra
+        hydra, given = config.hydra, self._command.given
+        if hydra.job.chdir:
+            raise UserError("hydra.job.chdir=true would give each job its own store. Remove it.")
         jobs = _jobs(hydra) if hydra.sweeper._target_.endswith(".BasicSweeper") else []
         queues = hydra.launcher._target_.endswith(".SlurmLauncher")
         if queues and not shutil.which("sbatch"):
             raise UserError("This machine has no sbatch. Submit from a Slurm cluster's login node.")
         if queues and jobs:
             self._refuse_if_all_would_fail(hydra.job.config_name, jobs)
+        partial = "row" in given or given.get("until") in ("plan", "shared")
+        if partial and Path(hydra.sweep.dir, RESULTS).exists():  # it must not replace the whole
+            hydra.sweep.dir = str(Path(hydra.sweep.dir, "part"))
+            hydra.overrides.hydra.append(f"hydra.sweep.dir={quoted(hydra.sweep.dir)}")
         self._folder = SweepFolder.create(Path(hydra.sweep.dir), self._command, jobs)
         print(f"A sweep of {len(jobs) or 'some'} job(s), in {self._folder.path}", flush=True)
-        if jobs and "until=shared" in jobs[0]:  # one job does that for all
+        if jobs and given.get("until") == "shared":  # one job does that for all
             hydra.overrides.task, hydra.sweeper.params, self._reports = jobs[0], None, False
         if queues:
             from inco.sweep.slurm import Queue

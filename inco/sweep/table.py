@@ -92,13 +92,13 @@ class Table:
         for job in self.jobs:
             row = [str(job.number), *(setting(job, key) for key in self.keys)]
             for name in self.shown:
-                row += [self.cell(job, name), *(self._beside(job, name) * (name in self.scores))]
+                row += [self.cell(job, name), *self._beside(job, name)]
             rows.append([*row, job.status])
         return rows
 
     def notes(self) -> list[str]:
         """What a reader must know before setting one row beside another."""
-        notes = [text for text in (self.note, SMALL * self.small) if text]
+        notes = list(filter(None, [self.note, SMALL if self.small else ""]))
         for name in self.scores:
             protocols = {found.get(f"{name}_protocol") for found in self.measured.values()} - {None}
             if len(protocols) > 1:
@@ -110,7 +110,9 @@ class Table:
 
     def _beside(self, job: SweptJob, name: str) -> list[str]:
         found = self.measured[job.number]
-        if name not in found or name not in self.scores:
+        if name not in self.scores:
+            return []
+        if name not in found:
             return ["", ""]
         digits = 1 if is_percent(name, self.scores) else 3
         interval = f"{found[f'{name}_low']:.{digits}f} to {found[f'{name}_high']:.{digits}f}"

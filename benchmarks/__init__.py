@@ -1,0 +1,1 @@
+"""inco's speed beside its peers. `python -m benchmarks --help` lists the parts."""

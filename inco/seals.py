@@ -59,8 +59,10 @@ def publish(
 ) -> None:
     """If `quick`, large files get no checksum, and count as damaged once they are touched."""
     files = {}
+    (folder / SEAL).touch()
     for path in sorted(folder.rglob("*")):
         if path.is_file() and path != folder / SEAL:
+            shutil.copymode(folder / SEAL, path)  # safetensors hides its files from colleagues
             with path.open("rb") as file:
                 os.fsync(file.fileno())  # or a node that crashes may leave it empty
             stat = path.stat()

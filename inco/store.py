@@ -62,7 +62,7 @@ class Artifact(Input):
     inputs: tuple[Path, ...] = dataclasses.field(default=(), compare=False, repr=False)
     """The outputs that it is made from."""
     parts: tuple["Artifact", ...] = dataclasses.field(default=(), compare=False, repr=False)
-    """Outputs with keys of their own that the same stage writes."""
+    """Where a stage's results have keys of their own. It is done when they are."""
 
     @property
     def origin(self) -> Path:
@@ -70,7 +70,7 @@ class Artifact(Input):
 
     @property
     def done(self) -> bool:
-        return intact(self.path) and all(part.done for part in self.parts)
+        return all(part.done for part in self.parts) if self.parts else intact(self.path)
 
     @property
     def scratch(self) -> Path:
@@ -178,7 +178,8 @@ class Store:
 @contextmanager
 def lease(artifact: Artifact, on_wait: Callable[[], None]) -> Iterator[None]:
     """Be the one job that works on an artifact. This only saves work: publishing is safe anyway."""
-    outputs = sorted([artifact, *artifact.parts], key=lambda output: output.path)  # no deadlock
+    wanted = [artifact, *(part for part in artifact.parts if not part.done)]
+    outputs = sorted(wanted, key=lambda output: output.path)  # in one order, so with no deadlock
     with ExitStack() as held:
         for output in outputs:
             # Unlike flock, a lease works on Lustre and expires when its holder hangs.

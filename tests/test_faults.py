@@ -81,6 +81,12 @@ def test_damaged_outputs_are_computed_again_and_nothing_else_is(
     assert capsys.readouterr().out.count("is damaged") == 5
 
 
+def test_whoever_can_read_the_store_can_read_its_weights(first):
+    model = first.folder / "model"
+
+    assert len({file.stat().st_mode for file in model.iterdir()}) == 1
+
+
 def test_a_large_file_is_read_again_only_once_after_a_copy(first, copied, monkeypatch):
     monkeypatch.setattr(seals, "LARGE", 20_000)
     [weights] = copied.glob("train/*/model/model.safetensors")

@@ -73,7 +73,8 @@ def _measures(job: SweptJob) -> dict[str, Any]:
     if {"alpaca_eval", "arena_hard"} <= found.keys():
         found["average"] = (found["alpaca_eval"] + found["arena_hard"]) / 2
     config = job.result["config"]
-    found |= {"best_lr": config["train"]["lr"], "best_prefix": config["prefix"]}
+    prefix = found.get("auto_prefix") if config["prefix"] == "auto" else config["prefix"]
+    found |= {"best_lr": config["train"]["lr"], "best_prefix": prefix}
     found |= {key: config["objective"].get(key) for key in ("beta", "gamma_beta_ratio")}
     if found.get("prompts") == 1:  # a case study shows its first sample, not its best
         sample = next(job.lines("samples.jsonl"))

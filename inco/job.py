@@ -15,8 +15,10 @@ from inco.pipeline.plan import Plan, Stage
 from inco.preflight import Preflight
 from inco.report import partial, setting, terminal
 from inco.report.answers import Answers
+from inco.report.audit import audit
 from inco.report.data import Candidates
 from inco.report.folder import JobFolder
+from inco.report.items import items
 from inco.runner import Runner
 from inco.stages.judge import VerdictsSpec, refuse_too_many_failures
 from inco.stages.result import FILES
@@ -71,29 +73,33 @@ class Job:
     def run_only(self, places: set[str]) -> None:
         """The stages that fill any of these places, and the prompts, which are known by content."""
         stages = [
-            (stage, entry)
-            for stage, entry in zip(self._plan.stages, self._describe_plan(show=False), strict=True)
-            if not stage.output.done and (stage.name == "prompts" or places & set(entry["outputs"]))
+            stage
+            for stage in self._plan.stages
+            if not stage.output.done
+            and (stage.name == "prompts" or places & set(self._describe(stage)["outputs"]))
         ]
         self._store.create()
         self._store.enrol(self._folder.path, self._plan.stages, add=True)
         if stages:
             self._check_models()
-        for stage, entry in stages:
-            self._run_stage(stage, entry, lambda history: None)
+        for stage in stages:
+            self._run_stage(stage, lambda history: None)
 
     def _lead(self, tracker: Tracker) -> None:
-        config, planned = self._config, self._describe_plan(show=True)
+        config = self._config
         named = [config.model.name, config.external.name, config.reward.name]
+        self._describe_plan(show=True)
         try:
             self._folder.check_clearable([*named, getattr(config.dataset, "path", None) or "."])
             self._store.create()
             self._check_models()
             self._folder.clear()
-            self._store.enrol(self._folder.path, self._plan.stages)
-            for stage, entry in zip(self._plan.stages, planned, strict=True):
-                self._run_stage(stage, entry, tracker.log_steps)
-                self._collect(stage, tracker)
+            self._run_plan(tracker)
+            if self._plan.probes:
+                del self._plan, self._preflight
+                self._check_models()
+                self._run_plan(tracker, after=len(self._result["stages"]))
+            self._folder.write_table("items.jsonl", items(self._plan))
             self._result["status"] = "done"
         except Exception:
             self._result["status"] = "failed"
@@ -102,6 +108,16 @@ class Job:
             tracker.log_result(self._result)
             raise
         tracker.log_result(self._result)
+
+    def _run_plan(self, tracker: Tracker, after: int = 0) -> None:
+        self._store.enrol(self._folder.path, self._plan.stages)
+        if self._plan.auto:
+            self._result["auto"] = self._plan.auto
+            terminal.show_choice(self._plan.auto)
+        for stage in self._plan.stages[after:]:
+            self._run_stage(stage, tracker.log_steps)
+            if not stage.probe:
+                self._collect(stage, tracker)
 
     def _check_models(self) -> None:
         with terminal.progress_of("fetching and checking models"):
@@ -120,6 +136,8 @@ class Job:
         if show:
             terminal.show_setting(setting.describe(self._config, self._result["recipe"]))
             terminal.show_plan(planned, self._machine, self._dtype)
+            if self._plan.probes:
+                terminal.say("  The other stages are planned once the prefix is chosen.\n", "dim")
         return planned
 
     def _describe(self, stage: Stage) -> Row:
@@ -135,7 +153,7 @@ class Job:
             "outputs": {"/".join(part.path.parts[-2:]): tokens for part, tokens in parts.items()},
         }
 
-    def _run_stage(self, stage: Stage, entry: Row, log: Callable[[list[Row]], None]) -> None:
+    def _run_stage(self, stage: Stage, log: Callable[[list[Row]], None]) -> None:
         seconds, title = None, f"{stage.name} ({stage.label})"
         if not stage.output.done:
             with terminal.progress_of(title) as show:
@@ -148,8 +166,8 @@ class Job:
                 seconds = runner.ensure(stage.spec, stage.output, report)
             took = "done by another job" if seconds is None else f"{seconds:.1f} s"
             terminal.say(f"  {title}: {took}")
-        entry |= {"cached": seconds is None, "seconds": round(seconds or 0.0, 2)}
-        self._result["stages"].append(entry)
+        taken = {"cached": seconds is None, "seconds": round(seconds or 0.0, 2)}
+        self._result["stages"].append(self._describe(stage) | taken)
 
     def _collect(self, stage: Stage, tracker: Tracker) -> None:
         """Write each part of the result as soon as its last stage is done."""
@@ -158,7 +176,7 @@ class Job:
             self._preflight.check_pairs(stage.output)
         elif plan.data and stage.output == plan.data.weights:
             candidates = Candidates(plan.data)
-            result["data"] = candidates.statistics()
+            result["data"] = candidates.statistics() | audit(candidates.samples())
             folder.write_table("samples.jsonl", candidates.samples())
             folder.write_table("pairs.jsonl", candidates.pairs())
             tracker.log_samples(candidates.samples())

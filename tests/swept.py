@@ -35,7 +35,14 @@ def _write(place: Path, settings, changes):
         "wandb": {"project": "inco", "entity": "lab"},
     }
     data = {"prompts": 8, "pairs": 7, "reward": 0.25, "weight": 0.5, "margin": 0.125}
-    data |= {"pair_reward": 0.3, "pair_weight": 0.6}
+    data |= {
+        "pair_reward": 0.3,
+        "pair_weight": 0.6,
+        "dropped": {"tie": 1},
+        "commonest_prefixes": [],
+    }
+    data |= dict.fromkeys(["unfinished", "cut", "chosen_longer", "shared_prefix"], 0.5)
+    data |= {"chosen_characters": 30, "rejected_characters": 20}
     result = {"status": "done", "config": config, "stages": [], "data": data}
     changes = dict(changes or {"status": "failed", "error": "No."})
     for name in [name for name in changes if name.endswith(".jsonl")]:

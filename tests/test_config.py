@@ -42,8 +42,8 @@ def complaint(*overrides):
         ("stratgy=on_policy", "Did you mean strategy?"),
         ("strategy=onpolicy", "strategy=onpolicy does not exist. Did you mean on_policy?"),
         ("temp=warm", "temp=warm is not possible. Set temp to a number."),
-        ("prefix=2.5", "Set prefix to a whole number."),
-        ("prefix=-1", "prefix=-1 is not possible. Set prefix to a number of at least 0."),
+        ("prefix=2.5", "Set prefix to a whole number of at least 0, or auto."),
+        ("prefix=-1", "prefix=-1 is not possible. Set prefix to a whole number of at least 0"),
         ("prefix=2,4", "Add -m"),
         ("prefix=48", "Lower prefix, raise max_new_tokens"),
         ("prefix=null", "prefix"),
@@ -54,7 +54,7 @@ def complaint(*overrides):
         ("n_samples=1", "Set n_samples to a number of at least 2."),
         ("train.lr=0", "Set train.lr to a number above 0."),
         ("train.max_length=512", "train.max_prompt_length=1800 leaves no room"),
-        ("until=trian", "Set until to one of eval, train, pairs, plan."),
+        ("until=trian", "Set until to one of eval, train, pairs, shared, plan."),
         ("runtime.zero=4", "Set runtime.zero to one of 1, 2, 3."),
         ("strategy=on_policy temp=0", "Set temp above 0."),
         ("strategy=off_policy external.temp=0", "Set external.temp above 0."),
@@ -86,7 +86,11 @@ def test_a_mistake_gets_one_message_with_the_key_and_the_fix(overrides, message)
     assert "\n" not in text
 
 
-@pytest.mark.parametrize("file", sorted(CONF.glob("*/*.yaml")), ids=lambda file: file.stem)
+# The presets of slurm= set Hydra's keys only, and test_slurm.py submits with them.
+CHOICES = sorted(file for file in CONF.glob("*/*.yaml") if file.parent.name != "slurm")
+
+
+@pytest.mark.parametrize("file", CHOICES, ids=lambda file: file.stem)
 def test_every_choice_composes(file: Path):
     choice = f"{file.parent.name}={file.stem}"
     own = file.parent.name == "dataset" and file.stem != "checks"

@@ -123,8 +123,8 @@ def test_each_row_is_the_papers(name):
         assert config.reach == ("eval" if expected["benchmarks"] else "pairs")
 
 
-def test_all_has_every_file():
-    files = {file.stem for file in ROOT.glob("sweeps/*.yaml")} - {"all"}
+def test_all_has_every_file_of_the_paper():
+    files = {file.stem for file in ROOT.glob("sweeps/*.yaml")} - {"all", "controls"}
 
     assert {sweep.name for sweep in prepare(["-m", "sweep=all"]).sweeps} == files == set(PAPER)
 

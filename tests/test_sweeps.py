@@ -72,12 +72,12 @@ def test_the_page_needs_no_other_file_and_marks_the_prefixes(sweep):
 
 
 def test_a_copy_of_the_folder_gives_the_same_files_again(sweep, tmp_path):
-    dropped = shutil.ignore_patterns("model", "wandb", "results.csv", "report.html")
+    dropped = shutil.ignore_patterns("model", "wandb", "*.csv", "report.html")
     copy = shutil.copytree(sweep.folder, tmp_path / "copy", ignore=dropped)
 
     assert subprocess.run([sys.executable, "-m", "inco.sweep", copy], cwd=ROOT).returncode == 1
 
-    for name in ("results.csv", "report.html"):
+    for name in ("results.csv", "comparisons.csv", "report.html"):
         assert (copy / name).read_bytes() == (sweep.folder / name).read_bytes()
 
 

@@ -9,6 +9,8 @@ defaults:
 setting: paper
 dtype: bfloat16
 max_new_tokens: 4096
+auto:
+  prompts: 500
 train:
   epochs: 1
   batch_size: 128

@@ -8,6 +8,7 @@ from inco.errors import UserError
 
 def check_combinations(config: Config) -> None:
     _check_dataset(config)
+    _check_prefix(config)
     if not isinstance(config.dataset, PairsDatasetConfig):
         _check_sampling(config)
     elif config.strategy.name != "continuation":
@@ -41,12 +42,27 @@ def _check_dataset(config: Config) -> None:
         )
 
 
+def _check_prefix(config: Config) -> None:
+    if config.prefix is None:
+        raise UserError("prefix=null is not possible. For no prefix, use prefix=0.")
+    if min(config.auto.prefixes, default=-1) < 0:
+        raise UserError("auto.prefixes needs lengths of at least 0, as in 'auto.prefixes=[0,4,8]'.")
+    if config.probes and config.runtime.nodes > 1:
+        raise UserError(
+            "prefix=auto runs on one node. Run it there with until=pairs, and give the prefix that "
+            "it chooses to the job on several."
+        )
+    if config.prefix_from != "own" and config.strategy.name != "continuation":
+        raise UserError(f"prefix_from={config.prefix_from} needs strategy=continuation.")
+
+
 def _check_sampling(config: Config) -> None:
     strategy = config.strategy.name
-    if strategy == "continuation" and config.prefix >= config.max_new_tokens:
+    if strategy == "continuation" and config.k >= config.max_new_tokens:
+        key = "auto.prefixes" if config.probes else "prefix"
         raise UserError(
-            f"prefix={config.prefix} leaves the policy nothing to write within max_new_tokens="
-            f"{config.max_new_tokens}. Lower prefix, raise max_new_tokens or use "
+            f"{key}={config.k} leaves the policy nothing to write within max_new_tokens="
+            f"{config.max_new_tokens}. Lower {key}, raise max_new_tokens or use "
             "strategy=off_policy."
         )
     if strategy in ("hybrid", "constrained"):

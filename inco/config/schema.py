@@ -1,11 +1,21 @@
 """The config's top level, and the type of each group's choices. conf/ fills in the values."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from omegaconf import MISSING
 
 from inco.config import datasets, evals, judges, models, objectives
-from inco.config.values import POSITIVE, SHARE, TEXT, at_least, between, one_of, setting
+from inco.config.values import (
+    COUNT_OR_AUTO,
+    POSITIVE,
+    SHARE,
+    TEXT,
+    at_least,
+    between,
+    one_of,
+    setting,
+)
 from inco.strategies import STRATEGIES
 
 
@@ -18,6 +28,17 @@ class StrategyConfig:
 class RewritingConfig(StrategyConfig):
     template: str | None = setting(TEXT, None)
     """A text file; by default conf/strategy/rewriting.txt."""
+
+
+@dataclass(kw_only=True)
+class AutoConfig:
+    """`prefix=auto` takes the highest reward among the prefixes that keep enough weight."""
+
+    prefixes: list[int] = field(default_factory=lambda: [0, 2, 4, 8, 16])
+    prompts: int = setting(at_least(2), 24)
+    """The training prompts on which each is tried."""
+    budget: float = setting(between(0, 1), 0.1)
+    """The share of the shortest prefix's consistency weight that may be lost."""
 
 
 @dataclass(kw_only=True)
@@ -88,8 +109,10 @@ class Config:
     eval: evals.EvalConfig = MISSING
     judge: judges.JudgeConfig = MISSING
 
-    prefix: int = setting(at_least(0))
-    """k: the tokens that the external model writes, counted by its tokenizer."""
+    prefix: Any = setting(COUNT_OR_AUTO)  # noqa: RUF009
+    """k: the tokens that the external model writes, counted by its tokenizer; or `auto`."""
+    prefix_from: str = setting(one_of("own", "first_sample", "other_prompt"), "own")
+    """Whose draft a sample continues. The other two are controls."""
     temp: float = setting(at_least(0))
     top_p: float = setting(SHARE)
     n_samples: int = setting(at_least(2))
@@ -108,13 +131,27 @@ class Config:
     """Where the job that `until=plan` or `until=shared` looks at would stop."""
     sweep: str | None = None
     scale: str = "paper"
+    baseline: str | None = None
+    """The job that a sweep's others are compared with; by default the first."""
     store: str = setting(TEXT)
     setting: str = MISSING
     """The file of conf/setting/ that was chosen, and the name of its rows in conf/recipes.yaml."""
 
+    auto: AutoConfig = field(default_factory=AutoConfig)
     train: TrainConfig = field(default_factory=TrainConfig)
     runtime: RuntimeConfig = field(default_factory=RuntimeConfig)
     wandb: WandbConfig = field(default_factory=WandbConfig)
+
+    @property
+    def probes(self) -> bool:
+        continues = self.strategy.name == "continuation"
+        ready_made = isinstance(self.dataset, datasets.PairsDatasetConfig)
+        return self.prefix == "auto" and continues and not ready_made
+
+    @property
+    def k(self) -> int:
+        """The prefix, or the longest that `auto` may choose."""
+        return max(self.auto.prefixes) if self.prefix == "auto" else self.prefix
 
     @property
     def reach(self) -> str:

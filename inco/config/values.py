@@ -31,6 +31,10 @@ def one_of(*choices: object) -> Allowed:
 
 POSITIVE = Allowed(lambda value: 0 < value < math.inf, "a number above 0")
 SHARE = Allowed(lambda value: 0 < value <= 1, "a number above 0 and at most 1")
+COUNT_OR_AUTO = Allowed(
+    lambda value: value == "auto" or (type(value) is int and value >= 0),
+    "a whole number of at least 0, or auto",
+)
 TEXT = Allowed(lambda value: bool(value.strip()), "a name that is not empty")
 URL = Allowed(
     lambda value: bool(re.fullmatch(r"https?://[^\s@?#/]+(/[^\s?#]*)?", value)),

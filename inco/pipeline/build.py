@@ -13,6 +13,7 @@ from inco.pipeline.inputs import Inputs
 from inco.pipeline.judges import check_judge
 from inco.pipeline.pairs import add_pairs
 from inco.pipeline.plan import Data, Plan
+from inco.pipeline.probe import choose, frontier
 from inco.stages.items import ItemsSpec
 from inco.stages.prompts import PromptsSpec
 from inco.stages.train import MODEL, TrainSpec
@@ -26,6 +27,12 @@ def build_plan(config: Config, store: Store, dtype: str) -> Plan:
     plan, trained = Plan(store, inputs.online), None
     evaluates, recipe = config.evaluates, inputs.recipe if config.reach != "pairs" else None
     check_judge(config)
+    if config.probes and (recipe or not evaluates):
+        probes = _add_probes(plan, inputs)
+        if not all(stage.output.done for stage in plan.stages):
+            return replace(plan, probes=True)
+        plan.auto = choose(frontier(probes), config.auto.budget)
+        inputs.config = replace(config, prefix=plan.auto["prefix"])
     if recipe or not evaluates:
         plan.data, weigh = _add_data(plan, inputs)
         trained = _add_training(plan, inputs, recipe, weigh) if recipe else None
@@ -34,6 +41,23 @@ def build_plan(config: Config, store: Store, dtype: str) -> Plan:
     elif evaluates and isinstance(config.eval, BenchmarksConfig):
         plan.benchmarks = add_benchmarks(plan, inputs, config.eval, trained)
     return plan
+
+
+def _add_probes(plan: Plan, inputs: Inputs) -> dict[int, Data]:
+    """The data of each prefix that `auto` tries, on the first training prompts."""
+    config, probes = inputs.config, {}
+    prompts = min(config.auto.prompts, config.dataset.limit or config.auto.prompts)
+    small = replace(config, dataset=replace(config.dataset, limit=prompts), partial_tokens=None)
+    for k in sorted(set(config.auto.prefixes)):
+        earlier, known = len(plan.stages), {stage.output.path for stage in plan.stages}
+        inputs.config = replace(small, prefix=k, weigh_prompts=max(prompts, config.weigh_prompts))
+        probes[k], _ = _add_data(plan, inputs)
+        plan.stages[earlier:] = [
+            replace(stage, label=f"probe {k}: {stage.label}", probe=True)
+            for stage in plan.stages[earlier:]
+            if stage.output.path not in known
+        ]
+    return probes
 
 
 def _add_data(plan: Plan, inputs: Inputs) -> tuple[Data, WeighSpec]:

@@ -1,5 +1,7 @@
 """The stages from prompts to pairs."""
 
+from dataclasses import replace
+
 from inco.config.datasets import HubDatasetConfig, PublishedSamples
 from inco.config.models import ArmoRMRewardConfig
 from inco.config.schema import Config
@@ -10,6 +12,7 @@ from inco.pipeline.inputs import Inputs
 from inco.pipeline.plan import Partial, Plan
 from inco.stages.generate import GenerateSpec
 from inco.stages.given import GivenSpec
+from inco.stages.lending import LentDraftsSpec
 from inco.stages.openings import Opening, Rewriting, TextDrafts
 from inco.stages.pair import PairSpec, Scored
 from inco.stages.partial import PartialSpec
@@ -46,7 +49,7 @@ class _Pairs:
             label = f"in the tokens of {self._inputs.policy.short_name}"
             given = self._given("pair", label, dataset, Source("given", 2, prefix=0))
             return self._pair([Scored(responses=given, scores=given)], "as_given")
-        strategy = STRATEGIES[config.strategy.name](config.n_samples, config.prefix)
+        strategy = STRATEGIES[config.strategy.name](config.n_samples, config.k)
         # Drafts come first, so that a source which fails does so before the policy has sampled.
         drafted = [(source, self._drafts(source)) for source in strategy.sources]
         alone = len(drafted) == 1
@@ -70,6 +73,9 @@ class _Pairs:
         drafts = add_drafts(self._plan, self._inputs, self._prompts, source.count, tokens)
         if isinstance(drafts, TextDrafts):
             self._texts.append(drafts.drafts)
+        if (lender := self._config.prefix_from) != "own":
+            lent = LentDraftsSpec(drafts=drafts.drafts, lender=lender)
+            return replace(drafts, drafts=self._plan.add("draft", f"from {lender}", lent))
         return drafts
 
     def _candidates(self, source: Source, drafts: Opening | None, *, alone: bool) -> Scored:

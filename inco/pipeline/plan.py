@@ -24,6 +24,8 @@ class Stage:
     """For the plan, where it does not follow from the spec's `prompts`."""
     parts: dict[Artifact, int] | None = None
     """Its tokens by output, if it writes several that other jobs can use one by one."""
+    probe: bool = False
+    """It serves `prefix=auto`, and is no part of the job's data."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,10 @@ class Plan:
     store: Store
     online: bool
     stages: list[Stage] = field(default_factory=list)
+    probes: bool = False
+    """The stages only try prefixes. Once they are done, a new plan goes on with the one chosen."""
+    auto: Row | None = None
+    """That choice, and its evidence."""
     data: Data | None = None
     partials: list[Partial] = field(default_factory=list)
     trained: Artifact | None = None

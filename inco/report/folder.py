@@ -17,6 +17,7 @@ OUTPUTS = (
     "partial.jsonl",
     "curves.jsonl",
     "answers.jsonl",
+    "items.jsonl",
     "model",
     "eval",
 )

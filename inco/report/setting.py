@@ -17,12 +17,13 @@ def describe(config: Config, sources: Mapping[str, str]) -> list[tuple[str, str]
     name = getattr(dataset, "path", None) or getattr(dataset, "name", "checks")
     rows = [("model", config.model.name), ("dataset", name)]
     if not isinstance(dataset, PairsDatasetConfig):
-        strategy = STRATEGIES[config.strategy.name](config.n_samples, config.prefix)
+        strategy = STRATEGIES[config.strategy.name](config.n_samples, config.k)
         if any(source.prefix != 0 for source in strategy.sources):
             rows.append(("external", config.external.name))
         sampling = [config.strategy.name, f"{config.n_samples} samples", f"temp {config.temp}"]
         if config.strategy.name == "continuation":
-            sampling.insert(1, sourced("prefix", config.prefix))
+            lent = "" if config.prefix_from == "own" else f" from {config.prefix_from}"
+            sampling.insert(1, sourced("prefix", config.prefix) + lent)
         rows += [("reward", config.reward.name), ("strategy", ", ".join(sampling))]
     settings = asdict(config.objective)
     objective = [settings.pop("name"), *(sourced(f"objective.{k}", v) for k, v in settings.items())]

@@ -119,6 +119,21 @@ def progress_of(title: str) -> Iterator[Callable[[Event], None]]:
         yield report
 
 
+def show_choice(auto: Row) -> None:
+    rows = [["prefix", "reward", "95% interval", "weight", "95% interval", ""]]
+    for point in auto["frontier"]:
+        row = [str(point["prefix"])]
+        for name in ("reward", "weight"):
+            row += [
+                _figure(point[name]),
+                f"{point[name + '_low']:.3f} to {point[name + '_high']:.3f}",
+            ]
+        verdict = "too little weight" if point["weight"] < auto["least_weight"] else ""
+        rows.append([*row, "chosen" if point["prefix"] == auto["prefix"] else verdict])
+    show_table(f"Probe ({auto['frontier'][0]['prompts']} prompts)", rows)
+    say("")
+
+
 def show_result(result: Row, example: Row | None) -> None:
     rows = []
     if data := result.get("data"):

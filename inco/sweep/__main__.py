@@ -1,4 +1,4 @@
-"""python -m inco.sweep FOLDER: a sweep's table, results.csv and report.html, from its folder."""
+"""python -m inco.sweep FOLDER: a sweep's tables, CSV files and report, from its folder."""
 
 import argparse
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 from inco.errors import UserError
 from inco.process import ENVIRONMENT
 from inco.sweep.closing import close
+from inco.sweep.comparing import check_baseline
 from inco.sweep.folder import SweepFolder
 
 
@@ -15,10 +16,13 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m inco.sweep", description=__doc__)
     parser.add_argument("folder", type=Path, help="such as multirun/DATE/TIME")
     parser.add_argument("--wandb", action="store_true", help="save a W&B Report instead")
+    parser.add_argument("--baseline", help="the job to compare with, in place of the sweep's own")
     arguments = parser.parse_args()
     os.environ.update(ENVIRONMENT | os.environ)
     try:
         folder = SweepFolder(arguments.folder)
+        folder.baseline = arguments.baseline or folder.baseline
+        check_baseline(folder.jobs(), folder.baseline)
         if arguments.wandb:
             from inco.sweep.workspace import save_report
 

@@ -1,4 +1,4 @@
-"""The report's two charts, each as an image that needs no file."""
+"""The report's charts, each as an image that needs no file."""
 
 import base64
 import io
@@ -47,6 +47,23 @@ def trade_off(points: Mapping[str, tuple[float, float]]) -> str:
             axes.annotate(number, point, xytext=(5, 3), textcoords="offset points", size=8)
         axes.set(xlabel="consistency weight", ylabel="reward")
         axes.margins(0.12)
+        return _image(figure)
+
+
+def frontier(auto: Mapping[str, Any]) -> str:
+    """The prefixes that `prefix=auto` has tried, with their intervals."""
+    with styled(7, 3.4) as figure:
+        axes = figure.subplots()
+        for point in auto["frontier"]:
+            x, y = point["weight"], point["reward"]
+            colour = "C1" if point["prefix"] == auto["prefix"] else "C0"
+            axes.hlines(y, point["weight_low"], point["weight_high"], colour, alpha=0.4)
+            axes.vlines(x, point["reward_low"], point["reward_high"], colour, alpha=0.4)
+            axes.plot(x, y, "o", color=colour)
+            label = f"k={point['prefix']}" + (", chosen" if colour == "C1" else "")
+            axes.annotate(label, (x, y), xytext=(5, 4), textcoords="offset points")
+        axes.axvline(auto["least_weight"], color="grey", linestyle="--")
+        axes.set(xlabel="consistency weight", ylabel="reward")
         return _image(figure)
 
 

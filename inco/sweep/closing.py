@@ -1,13 +1,20 @@
-"""How a sweep ends: its tables in the terminal, results.csv, report.html, and its failures."""
+"""How a sweep ends: its tables in the terminal, the CSV files, report.html, and its failures."""
 
 import csv
+from collections import ChainMap
 from collections.abc import Sequence
+from pathlib import Path
 
 from inco.evals.tables import inert
 from inco.report import terminal
 from inco.sweep import sharing
-from inco.sweep.folder import REPORT, RESULTS, SweepFolder
+from inco.sweep.comparing import Comparisons
+from inco.sweep.folder import COMPARISONS, RESULTS, WRITTEN, SweepFolder
 from inco.sweep.table import Table, tables
+from inco.work import Row
+
+COMPARED = ["measure", "seeds", "n", "mean", "low", "high", "baseline", "difference"]
+COMPARED += ["difference_low", "difference_high", "winner"]
 
 
 def close(folder: SweepFolder) -> bool:
@@ -20,13 +27,17 @@ def close(folder: SweepFolder) -> bool:
     else:
         from inco.sweep.page import write_page
 
-        _write_results(folder, found)
-        write_page(folder, found)
-        for table in found:
-            terminal.show_table(table.title, table.text(), wrap=False)
-            _show_notes(table)
+        compared = [Comparisons(table, folder.baseline) for table in found]
+        _write_csv(folder.path / RESULTS, _results(folder, found))
+        _write_csv(folder.path / COMPARISONS, _differences(compared))
+        write_page(folder, compared)
+        for one in compared:
+            terminal.show_table(one.table.title, one.table.text(), wrap=False)
+            _show_notes(one.table)
+            for measure in one.measures:
+                terminal.show_table("Against the baseline", one.text(measure), wrap=False)
         terminal.say(f"\nFiles in {folder.path}", "bold")
-        terminal.say(f"  {RESULTS}, {REPORT}, and a folder for each job")
+        terminal.say(f"  {', '.join(WRITTEN)}, and a folder for each job")
     return not _show_failures(found)
 
 
@@ -64,9 +75,9 @@ def _show_failures(found: Sequence[Table]) -> int:
     return len(unfinished)
 
 
-def _write_results(folder: SweepFolder, found: Sequence[Table]) -> None:
-    rows = [
-        (
+def _results(folder: SweepFolder, found: Sequence[Table]) -> list[list[Row]]:
+    return [
+        [
             {"job": job.number, "sweep": table.name, "status": job.status},
             job.settings | {f"{key}_stands_for": value for key, value in job.stands_for.items()},
             {_column(name): value for name, value in table.measured[job.number].items()},
@@ -74,15 +85,30 @@ def _write_results(folder: SweepFolder, found: Sequence[Table]) -> None:
                 "folder": job.folder and job.folder.relative_to(folder.path).as_posix(),
                 "error": job.result.get("error"),
             },
-        )
+        ]
         for table in found
         for job in table.jobs
     ]
-    columns = dict.fromkeys(name for parts in zip(*rows, strict=True) for p in parts for name in p)
-    with (folder.path / RESULTS).open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(columns))
+
+
+def _differences(compared: Sequence[Comparisons]) -> list[list[Row]]:
+    return [
+        [
+            {name: row.get(name) for name in names}
+            for names in (("sweep", "job"), one.keys, COMPARED)
+        ]
+        for one in compared
+        for row in one.rows
+    ]
+
+
+def _write_csv(path: Path, rows: Sequence[Sequence[Row]]) -> None:
+    """Each row comes in parts, so that a part's columns stay together."""
+    columns = [name for parts in zip(*rows, strict=True) for part in parts for name in part]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(columns or COMPARED)))
         writer.writeheader()
-        writer.writerows(inert({k: v for p in parts for k, v in p.items()}) for parts in rows)
+        writer.writerows(inert(dict(ChainMap(*parts))) for parts in rows)
 
 
 def _column(measure: str) -> str:

@@ -25,7 +25,9 @@ SECTIONS = {
     "small": (dict, "settings, as in {max_new_tokens: 64}"),
     "include": (list, "a list of sweeps"),
 }
-OF_THE_COMMAND = re.compile(r"(sweep|scale|row|slurm|hydra|plan_until)\b.*|until=(plan|shared)")
+OF_THE_COMMAND = re.compile(
+    r"(sweep|scale|row|baseline|slurm|hydra|plan_until)\b.*|until=(plan|shared)"
+)
 MAX_ROWS = 10_000
 
 Settings = dict[str, Any]

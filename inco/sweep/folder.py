@@ -20,10 +20,11 @@ from inco.errors import UserError
 from inco.store import digest, write_json
 from inco.sweep.command import Command, key_of
 
-MANIFEST, RESULTS, REPORT = "sweep.json", "results.csv", "report.html"
+MANIFEST = "sweep.json"
+WRITTEN = RESULTS, COMPARISONS, REPORT = "results.csv", "comparisons.csv", "report.html"
 UNNAMED = "sweep"
 # Keys that say where a job runs, not what it computes.
-PLACEMENT = re.compile(r"(sweep|scale|row|slurm|store|runtime|wandb|hydra)\b")
+PLACEMENT = re.compile(r"(sweep|scale|row|baseline|slurm|store|runtime|wandb|hydra)\b")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +64,7 @@ class SweepFolder:
         self.sweeps: dict[str, dict[str, str]] = self._manifest["sweeps"]
         """The title and the note, by name."""
         self.overrides: list[list[str]] = self._manifest["jobs"]
+        self.baseline: str | None = self._manifest["baseline"]
         self.small: bool = self._manifest["small"]
         in_all = set.intersection(*map(set, self.overrides or [[]]))
         self._swept = {key_of(text) for job in self.overrides for text in set(job) - in_all}
@@ -72,7 +74,7 @@ class SweepFolder:
     def create(cls, path: Path, command: Command, jobs: Sequence[Sequence[str]]) -> "SweepFolder":
         path.mkdir(parents=True, exist_ok=True)
         ours = (path / ".jobs").is_dir()
-        for name in (MANIFEST, RESULTS, REPORT):
+        for name in (MANIFEST, *WRITTEN):
             if (path / name).exists() and not ours:
                 raise UserError(
                     f"This sweep would replace {path / name}, which no sweep wrote. Set "
@@ -80,7 +82,7 @@ class SweepFolder:
                 )
         shutil.rmtree(path / ".jobs", ignore_errors=True)
         (path / ".jobs").mkdir(exist_ok=True)
-        for name in (RESULTS, REPORT):
+        for name in WRITTEN:
             (path / name).unlink(missing_ok=True)
         sweeps = {s.name: {"title": s.title, "note": s.note} for s in command.sweeps}
         rows = {
@@ -90,6 +92,7 @@ class SweepFolder:
         manifest = {
             "id": digest(str(path.resolve()))[:8],
             "small": command.given.get("scale") == "small",
+            "baseline": _unquoted(command.given.get("baseline", "")) or None,
             "sweeps": sweeps or {UNNAMED: {"title": "Sweep", "note": ""}},
             "rows": rows,
             "jobs": jobs,

@@ -75,6 +75,7 @@ class Launch:
         return folder.started and close(folder)
 
     def _begin(self, config: DictConfig) -> None:
+        from inco.sweep.comparing import check_baseline
         from inco.sweep.folder import RESULTS, SweepFolder
 
         hydra, given = config.hydra, self._command.given
@@ -91,6 +92,7 @@ class Launch:
             hydra.sweep.dir = str(Path(hydra.sweep.dir, "part"))
             hydra.overrides.hydra.append(f"hydra.sweep.dir={quoted(hydra.sweep.dir)}")
         self._folder = SweepFolder.create(Path(hydra.sweep.dir), self._command, jobs)
+        check_baseline(self._folder.jobs(), self._folder.baseline)
         print(f"A sweep of {len(jobs) or 'some'} job(s), in {self._folder.path}", flush=True)
         if jobs and given.get("until") == "shared":  # one job does that for all
             hydra.overrides.task, hydra.sweeper.params, self._reports = jobs[0], None, False

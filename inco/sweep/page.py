@@ -11,8 +11,9 @@ from typing import Any
 import jinja2
 
 from inco.sweep import charts
+from inco.sweep.comparing import Comparisons
 from inco.sweep.folder import REPORT, SweepFolder, SweptJob
-from inco.sweep.table import Table, figure, setting
+from inco.sweep.table import NOT_MEASURED, Table, figure, setting
 from inco.work import Row, grouped
 
 PROMPTS = 3
@@ -21,23 +22,28 @@ RESPONSE_CHARACTERS = 1500
 LABEL_CHARACTERS = 48
 
 
-def write_page(folder: SweepFolder, tables: Sequence[Table]) -> None:
+def write_page(folder: SweepFolder, compared: Sequence[Comparisons]) -> None:
     source = Path(__file__).with_name("page.html").read_text(encoding="utf-8")
     template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    title = tables[0].title if len(tables) == 1 else f"{len(tables)} sweeps"
-    page = template.render(title=title, sections=list(map(_section, tables)))
+    title = compared[0].table.title if len(compared) == 1 else f"{len(compared)} sweeps"
+    page = template.render(title=title, sections=list(map(_section, compared)))
     (folder.path / REPORT).write_text(page, encoding="utf-8")
 
 
-def _section(table: Table) -> Row:
+def _section(compared: Comparisons) -> Row:
+    table = compared.table
     done = [job for job in table.jobs if job.status == "done"]
     points = _distinct(table, done, lambda job: _point(table.measured[job.number]))
     trained = [job for job in done if "train" in job.result]
     curves = _distinct(table, trained[:SHOWN_JOBS], lambda job: list(job.lines("curves.jsonl")))
     sampled = [job for job in done if "data" in job.result]
+    choices = _distinct(table, done[:SHOWN_JOBS], lambda job: job.result.get("auto"))
     return {
         "table": table,
         "text": table.text(),
+        "comparisons": list(map(compared.text, compared.measures)),
+        "audit": _distinct(table, sampled, _audit),
+        "frontiers": {label: charts.frontier(auto) for label, auto in choices.items()},
         "heat_maps": heat_maps(table),
         "trade_off": points and charts.trade_off(points),
         "curves": curves and charts.training_curves(curves),
@@ -51,6 +57,22 @@ def _point(measured: Row) -> tuple[float, float] | None:
     return (
         (measured["weight"], measured["reward"]) if {"weight", "reward"} <= set(measured) else None
     )
+
+
+def _audit(job: SweptJob) -> Row:
+    data = job.result["data"]
+    ties = sum(data["dropped"].get(reason, 0) for reason in ("tie", "identical"))
+    shares = [ties / data["prompts"], data["unfinished"], data["cut"], data["chosen_longer"]]
+    lengths = [data[f"{role}_characters"] for role in ("chosen", "rejected")]
+    return {
+        "shares": [
+            NOT_MEASURED if s is None else f"{s:.0%}" for s in [*shares, data["shared_prefix"]]
+        ],
+        "lengths": " / ".join(NOT_MEASURED if n is None else f"{n:.0f}" for n in lengths),
+        "prefixes": [
+            (text[:LABEL_CHARACTERS], f"{s:.0%}") for text, s in data["commonest_prefixes"]
+        ],
+    }
 
 
 def _distinct(table: Table, jobs: Sequence[SweptJob], of: Callable[[SweptJob], Any]) -> Row:

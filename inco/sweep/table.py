@@ -12,7 +12,11 @@ from inco.sweep.folder import SweepFolder, SweptJob
 MISSING, NOT_MEASURED = "missing", "-"
 DATA = ("prompts", "pairs", "reward", "weight", "margin", "pair_reward", "pair_weight")
 OF_A_SCORE = ("low", "high", "base", "gain", "gain_low", "gain_high", "n")
-HEADINGS = {"correlation": "partial r", "correlation_long": "r, longer responses"}
+HEADINGS = {
+    "auto_prefix": "chosen prefix",
+    "correlation": "partial r",
+    "correlation_long": "r, longer responses",
+}
 SMALL = (
     "scale=small: small models and a task that rules can check stand in for the paper's models, "
     "datasets, reward and benchmarks. These figures cannot be compared with the paper's, and rows "
@@ -26,7 +30,8 @@ def measures(job: SweptJob) -> dict[str, Any]:
         return {}
     result = job.result
     found = {name: result["data"][name] for name in DATA} if "data" in result else {}
-    found |= {name: result.get("partial", {}).get(name) for name in HEADINGS}
+    found["auto_prefix"] = result.get("auto", {}).get("prefix")
+    found |= {n: result.get("partial", {}).get(n) for n in ("correlation", "correlation_long")}
     found |= result.get("train", {})
     for name, scores in result.get("eval", {}).items():
         found[name] = scores["score"]

@@ -1,0 +1,158 @@
+"""A sweep's rows with their seeds folded in, each against the baseline row."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from inco.errors import UserError
+from inco.stats import Estimate
+from inco.sweep.folder import SweptJob
+from inco.sweep.table import MISSING, NOT_MEASURED, Table, setting
+from inco.work import Row, grouped
+
+Items = dict[str, tuple[float, float]]
+"""A value and its weight, by prompt."""
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One measure of the jobs that differ in their seed alone."""
+
+    first: SweptJob
+    by_seed: dict[str, Items]
+    protocols: frozenset[str | None]
+    trained: bool
+
+    def estimate(self, beside: "Arm | None" = None) -> tuple[Estimate, int] | None:
+        """On the seeds and prompts that both have, with the number of those prompts."""
+        arms = [self, beside or self]
+        seeds = sorted(arms[0].by_seed.keys() & arms[1].by_seed.keys())
+        if not seeds or len(arms[0].protocols | arms[1].protocols) > 1:
+            return None
+        prompts = sorted(set.intersection(*(set(arm.by_seed[s]) for arm in arms for s in seeds)))
+        items = np.array([[self.by_seed[seed][prompt] for prompt in prompts] for seed in seeds])
+        if len(prompts) < 2 or not items[..., 1].any(axis=1).all():
+            return None
+        return Estimate.of(items[..., 0], items[..., 1]), len(prompts)
+
+    def minus(self, other: "Arm") -> Estimate | None:
+        own, theirs = self.estimate(other), other.estimate(self)
+        return own[0] - theirs[0] if own and theirs else None
+
+
+@dataclass(frozen=True)
+class Comparisons:
+    table: Table
+    baseline: str | None
+
+    @property
+    def keys(self) -> list[str]:
+        return [key for key in self.table.keys if key != "seed"]
+
+    @cached_property
+    def rows(self) -> list[Row]:
+        """For comparisons.csv. A sweep that evaluates nothing compares its data."""
+        table = self.table
+        by_label: dict[str, list[SweptJob]] = {}
+        for job in table.jobs:
+            by_label.setdefault(table.label(job, self.keys), []).append(job)
+        groups = list(by_label.values())
+        base = next((n for n, jobs in enumerate(groups) if is_named(jobs, self.baseline)), 0)
+        items = {job.number: grouped(job.lines("items.jsonl"), "measure") for job in table.jobs}
+        measures = table.scores or ["reward", "weight"]
+        return [
+            row
+            for name in measures
+            if len(table.jobs) > 1 and any(name in found for found in items.values())
+            for row in self._compare(name, [self._arm(name, g, items) for g in groups], base)
+        ]
+
+    def text(self, measure: str) -> list[list[str]]:
+        digits = 3 if measure in ("heldout", "reward", "weight") else 1
+
+        def span(row: Row, name: str, sign: str, low: str, high: str) -> list[str]:
+            if name not in row:
+                return [NOT_MEASURED if row["seeds"] else MISSING, ""]
+            value, *ends = (f"{row[key]:{sign}.{digits}f}" for key in (name, low, high))
+            return [value, " to ".join(ends)]
+
+        lines = [[*self.keys, "seeds", measure, "95% interval", "difference", "95% interval", ""]]
+        for row in (row for row in self.rows if row["measure"] == measure):
+            difference = span(row, "difference", "+", "difference_low", "difference_high")
+            own = [*(row[key] for key in self.keys), str(row["seeds"])]
+            own += span(row, "mean", "", "low", "high")
+            own += ["baseline", ""] if row["job"] == row["baseline"] else difference
+            lines.append([*own, "winner" if row["winner"] else ""])
+        return lines
+
+    @property
+    def measures(self) -> list[str]:
+        return list(dict.fromkeys(row["measure"] for row in self.rows))
+
+    def _arm(self, name: str, jobs: list[SweptJob], items: dict[int, dict[str, list[Row]]]) -> Arm:
+        done = [job for job in jobs if name in items[job.number]]
+        by_seed = {
+            job.settings.get("seed", "0"): {
+                row["id"]: (row["value"], row["weight"]) for row in items[job.number][name]
+            }
+            for job in done
+        }
+        protocols = (self.table.measured[job.number].get(f"{name}_protocol") for job in done)
+        trained = name in self.table.scores and any("train" in job.result for job in done)
+        return Arm(jobs[0], by_seed, frozenset(protocols), trained)
+
+    def _compare(self, name: str, arms: list[Arm], base: int) -> list[Row]:
+        rows = []
+        for arm in arms:
+            row: Row = {"sweep": self.table.name, "job": arm.first.number}
+            row |= {key: setting(arm.first, key) for key in self.keys}
+            row |= {"measure": name, "seeds": len(arm.by_seed), "baseline": arms[base].first.number}
+            if own := arm.estimate():
+                row |= {"n": own[1]} | _figures(own[0], "mean", "")
+            if arm is not arms[base] and (difference := arm.minus(arms[base])):
+                row |= _figures(difference, "difference", "difference_")
+            rows.append(row)
+        winner = _winner(arms, [row.get("mean", math.nan) for row in rows], self._sign(name))
+        return [row | {"winner": arm is winner} for row, arm in zip(rows, arms, strict=True)]
+
+    def _sign(self, name: str) -> int:
+        scores = (job.result.get("eval", {}).get(name, {}) for job in self.table.jobs)
+        return -1 if any(found.get("lower_is_better") for found in scores) else 1
+
+
+def is_named(jobs: Sequence[SweptJob], baseline: str | None) -> bool:
+    """By a job's number, by its row's name, or by values, each bare or as KEY=VALUE."""
+    if baseline is None or baseline.isdecimal():
+        return any(str(job.number) == baseline for job in jobs)
+    settings = jobs[0].settings
+    names = {jobs[0].row, *settings.values(), *map("=".join, settings.items())}
+    return set(baseline.split()) <= names
+
+
+def check_baseline(jobs: Sequence[SweptJob], baseline: str | None) -> None:
+    if baseline is not None and not any(is_named([job], baseline) for job in jobs):
+        raise UserError(
+            f"baseline={baseline} names no job of this sweep. Give a job's number, as until=plan "
+            "lists them, or a value that it has, as in baseline=on_policy."
+        )
+
+
+def _figures(estimate: Estimate, name: str, prefix: str) -> Row:
+    low, high = estimate.interval()
+    return {name: estimate.mean, f"{prefix}low": low, f"{prefix}high": high}
+
+
+def _winner(arms: list[Arm], means: list[float], sign: int) -> Arm | None:
+    """The row that beats every other. One seed says nothing of how much training varies."""
+    if len(arms) < 2 or any(map(math.isnan, means)):
+        return None
+    best = arms[int(np.argmax(sign * np.array(means)))]
+    for other in (arm for arm in arms if arm is not best):
+        lead = best.minus(other) if sign > 0 else other.minus(best)
+        unreplicated = lead and len(lead.by_seed) < 2 and (best.trained or other.trained)
+        if not lead or unreplicated or lead.interval()[0] <= 0:
+            return None
+    return best

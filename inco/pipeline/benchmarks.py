@@ -116,17 +116,15 @@ def _part(plan: Plan, inputs: Inputs, seed: int, model: Model, chosen: _Chosen) 
 
 
 def _add_answers(plan: Plan, label: str, parts: list[Part], chosen: list[_Chosen]) -> None:
-    """One stage for the benchmarks that have no answers yet."""
-    missing = [(p, one) for p, one in zip(parts, chosen, strict=True) if not p.output.done]
-    if not missing:
-        stored = dict.fromkeys((part.output for part in parts), 0)
-        plan.stages.append(Stage("answer", label, parts[0].spec, parts[0].output, parts=stored))
-        return
-    if len(missing) < len(parts):
-        label += f", {len(missing)} of {len(parts)} benchmarks"
-    tokens = {p.output: one.count * p.spec.count * p.spec.max_new_tokens for p, one in missing}
-    spec = AnswerSpec(model=parts[0].spec.model, parts=tuple(part for part, _ in missing))
-    size = {"tokens": sum(tokens.values())}
+    """One stage for all benchmarks. It answers those that have no answers yet."""
+    tokens = {
+        p.output: 0 if p.output.done else one.count * p.spec.count * p.spec.max_new_tokens
+        for p, one in zip(parts, chosen, strict=True)
+    }
+    if 0 < (missing := sum(map(bool, tokens.values()))) < len(parts):
+        label += f", {missing} of {len(parts)} benchmarks"
+    spec = AnswerSpec(model=parts[0].spec.model, parts=tuple(parts))
+    size = {"tokens": sum(tokens.values())} if missing else None
     plan.stages.append(Stage("answer", label, spec, plan.locate("answer", spec), size, tokens))
 
 

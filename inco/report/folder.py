@@ -22,7 +22,7 @@ OUTPUTS = (
     "eval",
 )
 # JSON allows these in a string, but some readers take them for the end of a line.
-LINE_BREAKS = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
+LINE_BREAKS = {chr(code): f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
 
 
 class JobFolder:
@@ -63,7 +63,10 @@ class JobFolder:
         draft = self.path / f".{name}"
         with draft.open("w", encoding="utf-8") as file:
             for row in rows:
-                file.write(json.dumps(row, ensure_ascii=False).translate(LINE_BREAKS) + "\n")
+                line = json.dumps(row, ensure_ascii=False)
+                for character, escaped in LINE_BREAKS.items():  # `translate` is far slower
+                    line = line.replace(character, escaped)
+                file.write(line + "\n")
         draft.replace(self._claim(name))
 
     def link(self, name: str, target: Path) -> None:

@@ -11,9 +11,13 @@ ORDER = ("prompts", "draft", "sample", "score", "pair", "weigh", "train", "answe
 
 
 def outputs(stages: Iterable[dict[str, Any]]) -> dict[str, dict[str, Any]]:
-    """A job's stage outputs, by their place in the store."""
+    """A job's stage outputs, by place. Of a stage with several, one that needs no token is done."""
     return {
-        place: {"name": stage["name"], "cached": stage["cached"], "tokens": tokens}
+        place: {
+            "name": stage["name"],
+            "cached": stage["cached"] or (len(stage["outputs"]) > 1 and not tokens),
+            "tokens": tokens,
+        }
         for stage in stages
         for place, tokens in stage["outputs"].items()
     }

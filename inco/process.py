@@ -106,6 +106,22 @@ def run_children(children: Sequence[Child], log: Path, poll: Callable[[], None])
             process.wait()
 
 
+def exit_on_signals() -> None:
+    """Have SIGTERM unwind the driver as Ctrl-C does, so that it cleans up."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    report = sys.unraisablehook
+
+    def repeat(ignored: "sys.UnraisableHookArgs") -> None:
+        """Python ignores what is raised in a finalizer, and so a signal that arrives in one."""
+        numbers: dict[type, int] = {SystemExit: signal.SIGTERM, KeyboardInterrupt: signal.SIGINT}
+        if number := numbers.get(ignored.exc_type):
+            threading.Timer(0.05, os.kill, [os.getpid(), number]).start()
+        else:
+            report(ignored)
+
+    sys.unraisablehook = repeat
+
+
 def die_with_driver() -> None:
     """Call first thing in a child."""
 

@@ -1,5 +1,6 @@
 """A stage in a child process: `python -m inco.worker TASK`, as the runner starts it."""
 
+import gc
 import importlib
 import json
 import os
@@ -53,12 +54,21 @@ def as_json(value: object) -> Any:
 
 def timed_run(spec: Spec, work: Work) -> float:
     """Run a stage in this process. The seconds include loading its model, but no imports."""
-    for module in spec.imports:
-        importlib.import_module(module)
+    _import(spec.imports)
     keep_freed_memory()
     start = time.perf_counter()
     spec.run(work)
     return time.perf_counter() - start
+
+
+def _import(modules: tuple[str, ...]) -> None:
+    """The libraries' objects are then left out of each stage's garbage collection."""
+    known = len(sys.modules)
+    for module in modules:
+        importlib.import_module(module)
+    if len(sys.modules) > known:
+        gc.collect()  # so that no garbage is frozen
+        gc.freeze()
 
 
 def _appender(path: Path) -> Callable[[Event], None]:

@@ -1,6 +1,7 @@
 """The process model of a GPU machine, on a CPU: replicas in children, and memory given back."""
 
 import json
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -66,6 +67,27 @@ def test_two_replicas_in_children_write_what_one_process_writes(tiny_job, tmp_pa
 
     assert tables["children"] == tables["here"]
     assert progress[-1].done == pytest.approx(1)
+
+
+IN_A_FINALIZER = """
+import signal, sys, time
+from inco.process import exit_on_signals
+
+class Engine:
+    def __del__(self):
+        signal.raise_signal(int(sys.argv[1]))
+
+exit_on_signals()
+Engine()
+time.sleep(20)
+"""
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 143), (signal.SIGINT, -2)])
+def test_a_signal_that_arrives_in_a_finalizer_is_not_lost(number, status):
+    command = [sys.executable, "-c", IN_A_FINALIZER, str(int(number))]
+
+    assert subprocess.run(command, cwd=ROOT, capture_output=True).returncode == status
 
 
 MEASURE = """

@@ -31,6 +31,7 @@ def options() -> argparse.Namespace:
     add("file", type=lambda name: Path(name).resolve(), help="prompts, as for dataset=file")
     add("--only", nargs="+", choices=parts, default=parts, help="the parts to run")
     add("--without", nargs="+", default=[], help="peers to leave out")
+    add("--cases", nargs="+", default=[""], help="run a survey's cases that contain one of these")
     add("--rounds", type=int, default=3, help="of each contest")
     add("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="the policy")
     add("--external", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="the sweep's")
@@ -54,7 +55,7 @@ def main() -> None:
     print(f"The libraries write to {folder / 'log'}, which is kept if something fails.", flush=True)
     for part in (part for part in (*CONTESTS, *SURVEYS) if part in given.only):
         if part in SURVEYS:
-            contest.survey(part, work)
+            contest.survey(part, work, given.cases)
             continue
         if part in ("scoring", "training") and not (folder / "responses.json").is_file():
             contest.run_side("sampling", "inco", work, 0)

@@ -29,12 +29,13 @@ def compare(part: str, sides: list[str], work: Workload, rounds: int) -> None:
         print("; ".join(dict.fromkeys(timing.check for timing in timings)), flush=True)
 
 
-def survey(part: str, work: Workload) -> None:
+def survey(part: str, work: Workload, wanted: list[str]) -> None:
     """The module's `cases` names them, and its `measure` gives a line of text for each."""
     print(f"\n{part}")
     for case in import_module(f"benchmarks.{part}").cases(work):
-        line, peak = run_side(part, "measure", work, case)
-        print(f"  {case:28}{peak:4.1f} GB  {line}", flush=True)
+        if any(text in case for text in wanted):
+            line, peak = run_side(part, "measure", work, case)
+            print(f"  {case:28}{peak:4.1f} GB  {line}", flush=True)
 
 
 def run_side(part: str, side: str, work: Workload, argument: int | str) -> tuple[Any, float]:

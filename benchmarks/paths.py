@@ -78,7 +78,8 @@ def _gemma(work: Workload, folder: Path, **sizes: int) -> Path:
     """Two of Gemma-2-2B's 26 layers and its 256,000 tokens, with random weights."""
     from transformers import AutoModelForCausalLM, AutoTokenizer, Gemma2Config
 
-    config = Gemma2Config(num_hidden_layers=2, **sizes)
+    # With larger weights, the tied head would repeat the last token for ever.
+    config = Gemma2Config(num_hidden_layers=2, initializer_range=0.001, **sizes)
     AutoModelForCausalLM.from_config(config, dtype="bfloat16").save_pretrained(folder / "gemma")
     AutoTokenizer.from_pretrained(work.model).save_pretrained(folder / "gemma")
     return folder / "gemma"

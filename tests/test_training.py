@@ -245,3 +245,19 @@ def test_a_gradient_that_is_not_finite_stops_training_in_bfloat16(models, tmp_pa
 
     with pytest.raises(UserError, match="not finite at step 1"):
         Bench(tmp_path, models["model"], random_rows(9), dtype="bfloat16").train()
+
+
+@pytest.mark.parametrize(
+    ("kind", "rates"),
+    [
+        ("starcoder2", ["attention_dropout", "residual_dropout", "embedding_dropout"]),
+        ("falcon", ["attention_dropout", "hidden_dropout"]),
+    ],
+)
+def test_no_kind_of_dropout_parts_training_from_its_reference(tmp_path, monkeypatch, kind, rates):
+    monkeypatch.setitem(tiny.ARCHITECTURES, kind, dict.fromkeys(rates, 0.3))
+    folder = tiny.save_language_model(tmp_path / "model", kind=kind)
+
+    history, _ = Bench(tmp_path, folder, random_rows(3)).train()
+
+    assert history[0]["loss"] == pytest.approx(math.log(2), abs=1e-5)

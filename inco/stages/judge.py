@@ -89,7 +89,7 @@ class VerdictsSpec(_GradeSpec):
             for question in benchmark.questions(record)
             if question.field in self.fields
         ]
-        earlier = read_grades(self.previous) if self.previous else []
+        earlier = read_grades(self.previous) if self.previous and self.previous.done else []
         settled = {index: row for index, row in enumerate(earlier) if not row["failure"]}
         judge = cache(lambda: self.judge.load(work.machine, self.journal.path, self.attempt))
 

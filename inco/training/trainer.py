@@ -32,6 +32,7 @@ class PairTrainer(DPOTrainer):
         self._totals = torch.zeros(len(self._curves), device=args.device)
         self._step_kl = torch.zeros((), device=args.device)
         stand_in = Dataset.from_dict({"unused": [0]})  # `get_train_dataloader` has the data
+        _end_dropout(network)
         # TRL would hash every weight, to name a cache of reference scores that is not used here.
         with patch("trl.trainer.dpo_trainer.hash_module"):
             super().__init__(network, args=args, train_dataset=stand_in, processing_class=tokenizer)
@@ -101,6 +102,14 @@ class PairTrainer(DPOTrainer):
             logs.update(zip(self._curves, totals, strict=True))
             self._totals.zero_()
         super().log(logs, start_time)
+
+
+def _end_dropout(network: Any) -> None:
+    """TRL zeroes only the rates that are modules. Others are numbers in a layer or the config."""
+    for owner in (network.config.get_text_config(), *network.modules()):
+        for name, value in list(vars(owner).items()):
+            if "drop" in name and isinstance(value, float):
+                setattr(owner, name, 0.0)
 
 
 def trainer_arguments(schedule: Schedule, folder: Path, **options: Any) -> DPOConfig:

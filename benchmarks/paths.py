@@ -67,9 +67,9 @@ def _inputs(work: Workload, folder: Path, case: str) -> list[str]:
     if case == "1,500-token prompts":
         texts = ["\n".join(texts[start::4])[:6000] for start in range(4)]
     path = write_jsonl(folder / "in.jsonl", [{"prompt": text} for text in texts[:4]])
-    model = _gemma(work, folder) if case.startswith("Gemma") else work.model
+    name = _gemma(work, folder) if case.startswith("Gemma") else work.model
     scored = ["reward=classifier", f"reward.name={RANKER}", "strategy=on_policy"]
-    given = [f"model.name={model}", "dataset=file", f"dataset.path={path}", "max_new_tokens=32"]
+    given = [f"model.name={name}", "dataset=file", f"dataset.path={path}", "max_new_tokens=32"]
     own = {setting.split("=")[0] for setting in JOBS[case]}
     return [setting for setting in scored + given if setting.split("=")[0] not in own]
 

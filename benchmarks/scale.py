@@ -122,7 +122,7 @@ class _Job:
         return time.perf_counter() - start
 
     def _samples(self, prompt_id: str) -> list[Row]:
-        shared = {"prompt_id": prompt_id, "prompt_ids": self._ids(self._tokens // 2)}
+        shared: Row = {"prompt_id": prompt_id, "prompt_ids": self._ids(self._tokens // 2)}
         shared |= {"source": "on_policy", "prefix": "", "prefix_tokens": 0, "finish": "stop"}
         lengths = self._random.integers(self._tokens // 2, self._tokens * 3 // 2, SAMPLES)
         return [

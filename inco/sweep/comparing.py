@@ -25,6 +25,8 @@ class Arm:
     by_seed: dict[str, Items]
     protocols: frozenset[str | None]
     trained: bool
+    interval: Row
+    """A lone job's own, so that both tables give the same."""
 
     def estimate(self, beside: "Arm | None" = None) -> tuple[Estimate, int] | None:
         """On the seeds and prompts that both have, with the number of those prompts."""
@@ -102,7 +104,9 @@ class Comparisons:
         }
         protocols = (self.table.measured[job.number].get(f"{name}_protocol") for job in done)
         trained = name in self.table.scores and any("train" in job.result for job in done)
-        return Arm(jobs[0], by_seed, frozenset(protocols), trained)
+        own = self.table.measured[done[0].number] if len(done) == 1 else {}
+        interval = {end: own[f"{name}_{end}"] for end in ("low", "high") if f"{name}_{end}" in own}
+        return Arm(jobs[0], by_seed, frozenset(protocols), trained, interval)
 
     def _compare(self, name: str, arms: list[Arm], base: int) -> list[Row]:
         rows = []
@@ -111,7 +115,7 @@ class Comparisons:
             row |= {key: setting(arm.first, key) for key in self.keys}
             row |= {"measure": name, "seeds": len(arm.by_seed), "baseline": arms[base].first.number}
             if own := arm.estimate():
-                row |= {"n": own[1]} | _figures(own[0], "mean", "")
+                row |= {"n": own[1]} | _figures(own[0], "mean", "") | arm.interval
             if arm is not arms[base] and (difference := arm.minus(arms[base])):
                 row |= _figures(difference, "difference", "difference_")
             rows.append(row)

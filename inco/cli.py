@@ -2,7 +2,6 @@
 
 import io
 import os
-import signal
 import sys
 from contextlib import suppress
 
@@ -17,7 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from inco.config import CONF
 from inco.config.loading import explain, load, register_schemas
 from inco.errors import UserError
-from inco.process import ENVIRONMENT
+from inco.process import ENVIRONMENT, exit_on_signals
 from inco.sweep.command import prepare
 from inco.sweep.launching import Launch
 
@@ -30,7 +29,7 @@ def main() -> None:
     for name, value in ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors instead of printing
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that jobs clean up
+    exit_on_signals()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a model may write what the locale cannot print
     if {"-h", "--help", "job", "--cfg=job"} & set(sys.argv):

@@ -39,6 +39,8 @@ def answers(job: SimpleNamespace, name: str) -> list[str]:
 
 def main(settings: Path, prefix: int, temp: float) -> None:
     job = SimpleNamespace(**json.loads(settings.read_text()))
+    if not job.plain:
+        keep_freed_memory()  # as inco's jobs do
     tokenizer = AutoTokenizer.from_pretrained(RANKER)
     ranker = AutoModelForSequenceClassification.from_pretrained(RANKER).to(job.device)
 
@@ -66,5 +68,4 @@ def main(settings: Path, prefix: int, temp: float) -> None:
 
 
 if __name__ == "__main__":
-    keep_freed_memory()  # as inco's jobs do
     main(Path(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3]))

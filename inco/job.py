@@ -1,7 +1,7 @@
 """One job: plan it, bring each stage into the store, and report."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from statistics import fmean
 
@@ -71,12 +71,16 @@ class Job:
         return {place for stage in self._describe_plan(show=False) for place in stage["outputs"]}
 
     def run_only(self, places: set[str]) -> None:
-        """The stages that fill any of these places, and the prompts, which are known by content."""
+        """The stages that fill any of these places, and those on whose content keys depend."""
         stages = [
             stage
             for stage in self._plan.stages
             if not stage.output.done
-            and (stage.name == "prompts" or places & set(self._describe(stage)["outputs"]))
+            and (
+                stage.probe
+                or stage.name == "prompts"
+                or places & self._describe(stage)["outputs"].keys()
+            )
         ]
         self._store.create()
         self._store.enrol(self._folder.path, self._plan.stages, add=True)
@@ -92,6 +96,9 @@ class Job:
         try:
             self._folder.check_clearable([*named, getattr(config.dataset, "path", None) or "."])
             self._store.create()
+            if self._plan.probes:  # what would stop the rest of the job must not wait for them
+                whole = build_plan(replace(config, prefix=config.k), self._store, self._dtype)
+                Preflight(whole).check_models(self._machine)
             self._check_models()
             self._folder.clear()
             self._run_plan(tracker)

@@ -75,6 +75,8 @@ def _run_shared(sweep: SweepFolder | None, folder: JobFolder, result: dict[str, 
     configs = [load(compose(name, overrides), overrides) for overrides in sweep.overrides]
     if configs[0].runtime.nodes > 1:
         raise UserError("until=shared runs on one node. Use slurm=node.")
+    for config in (config for config in configs if config.probes):  # the rest depends on them
+        Job(config, folder, {"stages": result["stages"]}).run_only(set())
     users = Counter(place for config in configs for place in Job(config, folder, {}).outputs())
     shared = {place for place, count in users.items() if count > 1}
     for config in configs:

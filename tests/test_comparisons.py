@@ -13,7 +13,7 @@ from inco.sweep.closing import close
 from inco.sweep.comparing import check_baseline
 
 SEEDS = [["seed=0"], ["seed=1"], ["seed=2"]]
-HARDNESS = np.linspace(0, 1, 20)  # of each prompt, the same for every row
+HARDNESS = np.linspace(0, 1, 30)  # of each prompt, the same for every row
 
 
 def coverage(seeds, prompts, seed_sd, rounds=400):
@@ -77,7 +77,7 @@ def test_a_difference_is_paired_by_prompt_and_seed_and_a_clear_winner_is_bold(tm
     rows = compared(tmp_path, hybrid_leads)
 
     hybrid = {name: float(value) for name, value in rows["hybrid"].items() if value[0].isdigit()}
-    assert (hybrid["seeds"], hybrid["n"], hybrid["mean"]) == (3, 20, pytest.approx(0.65))
+    assert (hybrid["seeds"], hybrid["n"], hybrid["mean"]) == (3, 30, pytest.approx(0.65))
     assert hybrid["high"] - hybrid["low"] > 0.3  # but prompts and seeds move all rows alike
     ends = [hybrid[f"difference{end}"] for end in ("", "_low", "_high")]
     assert ends == pytest.approx([0.1] * 3, abs=1e-5)
@@ -99,6 +99,27 @@ def test_no_row_is_bold_without_the_evidence(tmp_path, offset, extra):
 
     assert float(rows["hybrid"]["difference"]) == pytest.approx(0.1)
     assert "strong" not in Page(tmp_path / "report.html").texts
+
+
+def test_an_untrained_baseline_stands_beside_every_seed_and_a_failed_seed_is_counted(tmp_path):
+    def result(settings):
+        seed, untrained = int(settings["seed"]), settings["objective"] == "none"
+        shift = 0 if untrained else [0.3, 0, 0][seed]
+        rows = [
+            {"measure": "heldout", "id": str(i), "value": value + shift, "weight": 1}
+            for i, value in enumerate(HARDNESS)
+        ]
+        found = (
+            scores("heldout", 0.5) | {"items.jsonl": rows} | ({} if untrained else {"train": {}})
+        )
+        return None if seed and settings["objective"] != "dpo" else found
+
+    (tmp_path / "own.yaml").write_text("grid: {objective: [none, dpo, ipo]}")
+    close(made_up(tmp_path, [f"sweep={tmp_path}/own.yaml"], result, SEEDS))
+
+    _, dpo, ipo = csv.DictReader((tmp_path / "comparisons.csv").open())
+    assert (float(dpo["difference"]), dpo["paired_seeds"]) == (pytest.approx(0.1), "3")
+    assert (float(ipo["difference"]), ipo["paired_seeds"]) == (pytest.approx(0.3), "1")
 
 
 def test_where_lower_is_better_the_lowest_wins(tmp_path):
@@ -125,3 +146,11 @@ def test_a_baseline_that_is_no_row_is_refused(tmp_path):
 
     with pytest.raises(UserError, match="names no job"):
         check_baseline(folder.jobs(), "off_policy")
+
+
+def test_a_number_that_could_be_a_job_or_a_value_is_refused(tmp_path):
+    jobs = made_up(tmp_path, ["sweep=figure4"], lambda _: None).jobs()
+
+    with pytest.raises(UserError, match="could be job 4 or prefix=4"):
+        check_baseline(jobs, "4")
+    assert [check_baseline(jobs, name) for name in ("0", "job=4", "prefix=4")] == [None] * 3

@@ -34,4 +34,5 @@ def add_heldout(
         return plan.add_scores("judge", label, inputs.reward, prompts, answers)
 
     base = judged("untrained", inputs.policy)
-    return Heldout(prompts, base, judged("trained", trained) if trained else base)
+    protocol = plan.store.locate("judge", [prompts, sampling, answer.max_new_tokens, inputs.reward])
+    return Heldout(prompts, base, judged("trained", trained) if trained else base, protocol.key)

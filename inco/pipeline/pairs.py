@@ -26,7 +26,13 @@ PUBLISHED_SETTINGS = {"temp": 0.8, "top_p": 0.95, "max_new_tokens": 4096, "n_sam
 def published_samples(config: Config) -> PublishedSamples | None:
     """The samples that may stand in for this job's on-policy ones."""
     alike = all(getattr(config, key) == value for key, value in PUBLISHED_SETTINGS.items())
-    if not alike or config.model.revision or not isinstance(config.dataset, HubDatasetConfig):
+    controls = config.strategy.name == "continuation"  # prefix=0 must differ in nothing else
+    if (
+        controls
+        or not alike
+        or config.model.revision
+        or not isinstance(config.dataset, HubDatasetConfig)
+    ):
         return None
     return next((s for s in config.dataset.published if s.policy == config.model.name), None)
 

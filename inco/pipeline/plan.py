@@ -48,6 +48,8 @@ class Heldout:
     prompts: Artifact
     base: Scored
     trained: Scored
+    protocol: str | None
+    """Equal where the prompts, the decoding and the reward are."""
 
 
 @dataclass

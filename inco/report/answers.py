@@ -26,6 +26,7 @@ class Answers:
             | {"max_new_tokens": answer["spec"]["max_new_tokens"]},
             "judge": judge["spec"]["reward"],
             "versions": answer["versions"],
+            "protocol": self._heldout.protocol,
         }
 
     def rows(self) -> list[Row]:

@@ -14,7 +14,7 @@ from inco.sweep.table import Table, tables
 from inco.work import Row
 
 COMPARED = ["measure", "seeds", "n", "mean", "low", "high", "baseline", "difference"]
-COMPARED += ["difference_low", "difference_high", "winner"]
+COMPARED += ["difference_low", "difference_high", "paired_seeds", "winner"]
 
 
 def close(folder: SweepFolder) -> bool:

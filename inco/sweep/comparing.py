@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,8 @@ from inco.stats import Estimate
 from inco.sweep.folder import SweptJob
 from inco.sweep.table import MISSING, NOT_MEASURED, Table, setting
 from inco.work import Row, grouped
+
+FEWEST_PROMPTS = 30  # for a winner; resampling fewer gives intervals that are too narrow
 
 Items = dict[str, tuple[float, float]]
 """A value and its weight, by prompt."""
@@ -26,7 +28,13 @@ class Arm:
     protocols: frozenset[str | None]
     trained: bool
     interval: Row
-    """A lone job's own, so that both tables give the same."""
+    """The span of the jobs' own intervals."""
+
+    def against(self, other: "Arm") -> "Arm":
+        """An untrained model that was evaluated once stands beside each of the other's seeds."""
+        if self.trained or not other.trained or len(self.by_seed) != 1:
+            return self
+        return replace(self, by_seed=dict.fromkeys(other.by_seed, *self.by_seed.values()))
 
     def estimate(self, beside: "Arm | None" = None) -> tuple[Estimate, int] | None:
         """On the seeds and prompts that both have, with the number of those prompts."""
@@ -41,7 +49,8 @@ class Arm:
         return Estimate.of(items[..., 0], items[..., 1]), len(prompts)
 
     def minus(self, other: "Arm") -> Estimate | None:
-        own, theirs = self.estimate(other), other.estimate(self)
+        a, b = self.against(other), other.against(self)
+        own, theirs = a.estimate(b), b.estimate(a)
         return own[0] - theirs[0] if own and theirs else None
 
 
@@ -84,6 +93,8 @@ class Comparisons:
         lines = [[*self.keys, "seeds", measure, "95% interval", "difference", "95% interval", ""]]
         for row in (row for row in self.rows if row["measure"] == measure):
             difference = span(row, "difference", "+", "difference_low", "difference_high")
+            if (paired := row.get("paired_seeds", row["seeds"])) < row["seeds"]:
+                difference[1] += f", on {paired} seed(s)"
             own = [*(row[key] for key in self.keys), str(row["seeds"])]
             own += span(row, "mean", "", "low", "high")
             own += ["baseline", ""] if row["job"] == row["baseline"] else difference
@@ -104,8 +115,9 @@ class Comparisons:
         }
         protocols = (self.table.measured[job.number].get(f"{name}_protocol") for job in done)
         trained = name in self.table.scores and any("train" in job.result for job in done)
-        own = self.table.measured[done[0].number] if len(done) == 1 else {}
-        interval = {end: own[f"{name}_{end}"] for end in ("low", "high") if f"{name}_{end}" in own}
+        own = [self.table.measured[job.number] for job in done if name in self.table.scores]
+        ends = {"low": min, "high": max} if own else {}
+        interval = {end: outer(one[f"{name}_{end}"] for one in own) for end, outer in ends.items()}
         return Arm(jobs[0], by_seed, frozenset(protocols), trained, interval)
 
     def _compare(self, name: str, arms: list[Arm], base: int) -> list[Row]:
@@ -115,11 +127,15 @@ class Comparisons:
             row |= {key: setting(arm.first, key) for key in self.keys}
             row |= {"measure": name, "seeds": len(arm.by_seed), "baseline": arms[base].first.number}
             if own := arm.estimate():
-                row |= {"n": own[1]} | _figures(own[0], "mean", "") | arm.interval
+                row |= {"n": own[1]} | _figures(own[0], "mean", "")
+                if row["seeds"] == 1 or row["low"] == row["high"]:  # as if every item has failed
+                    row |= arm.interval
             if arm is not arms[base] and (difference := arm.minus(arms[base])):
                 row |= _figures(difference, "difference", "difference_")
+                row["paired_seeds"] = len(difference.by_seed)
             rows.append(row)
-        winner = _winner(arms, [row.get("mean", math.nan) for row in rows], self._sign(name))
+        means = [row["mean"] if row.get("n", 0) >= FEWEST_PROMPTS else math.nan for row in rows]
+        winner = _winner(arms, means, self._sign(name))
         return [row | {"winner": arm is winner} for row, arm in zip(rows, arms, strict=True)]
 
     def _sign(self, name: str) -> int:
@@ -129,19 +145,28 @@ class Comparisons:
 
 def is_named(jobs: Sequence[SweptJob], baseline: str | None) -> bool:
     """By a job's number, by its row's name, or by values, each bare or as KEY=VALUE."""
-    if baseline is None or baseline.isdecimal():
-        return any(str(job.number) == baseline for job in jobs)
+    if baseline is None:
+        return False
+    if any(baseline in (str(job.number), f"job={job.number}") for job in jobs):
+        return True
     settings = jobs[0].settings
     names = {jobs[0].row, *settings.values(), *map("=".join, settings.items())}
-    return set(baseline.split()) <= names
+    return not baseline.isdecimal() and set(baseline.split()) <= names
 
 
 def check_baseline(jobs: Sequence[SweptJob], baseline: str | None) -> None:
     if baseline is not None and not any(is_named([job], baseline) for job in jobs):
         raise UserError(
             f"baseline={baseline} names no job of this sweep. Give a job's number, as until=plan "
-            "lists them, or a value that it has, as in baseline=on_policy."
+            "lists them, or its setting: baseline=on_policy, \"baseline='prefix=8'\"."
         )
+    numbered = next((job.settings for job in jobs if str(job.number) == baseline), {})
+    for key in (key for key, value in numbered.items() if key != "seed" and value != baseline):
+        if any(job.settings.get(key) == baseline for job in jobs):
+            raise UserError(
+                f"baseline={baseline} could be job {baseline} or {key}={baseline}. Write "
+                f"\"baseline='job={baseline}'\" or \"baseline='{key}={baseline}'\"."
+            )
 
 
 def _figures(estimate: Estimate, name: str, prefix: str) -> Row:

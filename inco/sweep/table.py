@@ -30,14 +30,15 @@ def measures(job: SweptJob) -> dict[str, Any]:
         return {}
     result = job.result
     found = {name: result["data"][name] for name in DATA} if "data" in result else {}
+    if found.get("reward") is not None:
+        found["reward_protocol"] = digest(result["config"].get("reward"))
     found["auto_prefix"] = result.get("auto", {}).get("prefix")
     found |= {n: result.get("partial", {}).get(n) for n in ("correlation", "correlation_long")}
     found |= result.get("train", {})
     for name, scores in result.get("eval", {}).items():
         found[name] = scores["score"]
         found |= {f"{name}_{part}": scores.get(part) for part in OF_A_SCORE}
-        conditions = [scores.get(part) for part in ("judge", "decoding", "n")]
-        found[f"{name}_protocol"] = scores.get("protocol") or digest(conditions)
+        found[f"{name}_protocol"] = scores.get("protocol")
     found["seconds"] = round(sum(stage["seconds"] for stage in result["stages"]), 2)
     return {name: value for name, value in found.items() if value is not None}
 
@@ -104,7 +105,7 @@ class Table:
     def notes(self) -> list[str]:
         """What a reader must know before setting one row beside another."""
         notes = list(filter(None, [self.note, SMALL if self.small else ""]))
-        for name in self.scores:
+        for name in ("reward", *self.scores):
             protocols = {found.get(f"{name}_protocol") for found in self.measured.values()} - {None}
             if len(protocols) > 1:
                 notes.append(

@@ -30,6 +30,8 @@ Rows = Iterator[tuple[str, Any]]
 
 _SEPARATORS = ",;\t"
 _NO_SEPARATOR = "\x1f"  # for a table of one column, whose commas are text
+_WRAPPER = re.compile(rf'\{{[^\[\]]{{0,4096}}?"({"|".join(WRAPPERS)})"\s*:\s*\[')
+_NAME = re.compile(r"[^\W\d]\w{0,19}")  # of a column, as against a sentence
 _SPACE = re.compile(r"\s*")
 
 
@@ -71,7 +73,7 @@ def read_file(path: Path, known: Collection[str] = (), *, numbers: bool = True) 
         if start.startswith("```"):
             raise UserError(f"{path}, line 1: begins with a code fence. Remove both ``` lines.")
         # A line of text may begin with a bracket too.
-        opening = r'(\[\s*)?\{\s*"' if suffix in (".txt", ".csv", ".tsv") else r"[\[{]"
+        opening = r'[\[{][\s{]*"' if suffix in (".txt", ".csv", ".tsv") else r"[\[{]"
         if suffix in (".json", ".jsonl", ".ndjson") or re.match(opening, start):
             yield from _Json(file, path, numbers=numbers).rows(known)
         else:
@@ -124,6 +126,9 @@ class _Json:
             yield from self._members()
             return
         first = True
+        if opening := self._long_wrapper(known):
+            self._advance(opening.end())
+            yield from self._members(wrapped=True)
         while self._peek():
             place, row = f"line {self._line}", self._value()
             alone, first = first and isinstance(row, dict) and not self._peek(), False
@@ -133,15 +138,31 @@ class _Json:
             else:
                 yield place, row
 
-    def _members(self) -> Rows:
+    def _members(self, *, wrapped: bool = False) -> Rows:
         number = 0
         while not self._take("]"):
             number += 1
             yield f"line {self._line}, row {number}", self._value()
             if not self._take(",") and self._peek() != "]":
                 raise self._error("not JSON (a comma or the array's closing bracket is missing)")
+        if wrapped and self._take(","):  # the object's other keys
+            self._text, self._at = "{" + self._text[self._at :], 0
+            self._value()
+        elif wrapped and not self._take("}"):
+            raise self._error("not JSON (the object's closing brace is missing)")
         if self._peek():
             raise self._error("more follows the array. Write one array, or one object per line")
+
+    def _long_wrapper(self, known: Collection[str]) -> re.Match[str] | None:
+        """The opening of an object that is too long for a row, up to its list of rows."""
+        opening = _WRAPPER.match(self._text, self._at)
+        if not opening or any(f'"{name}"' in opening[0].lower() for name in known):
+            return None
+        try:
+            end = self._decoder.raw_decode(self._text, self._at)[1]
+        except (ValueError, RecursionError):
+            end = len(self._text)
+        return opening if end - self._at > MAX_ROW else None
 
     def _peek(self) -> str:
         """The next character that is no space. The window then holds a whole row from there."""
@@ -201,22 +222,18 @@ def _lines(file: IO[str], path: Path) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_ROW + 1), ""), 1):
         if len(line) > MAX_ROW:
             raise _too_long(path, number)
-        yield line
+        yield line.removeprefix("\ufeff")  # joined files keep their marks
 
 
 def _cells(file: IO[str], path: Path, known: Collection[str]) -> Rows:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW))
     head = list(islice(_lines(file, path), HEADER_LINES))
     plain = bool(known) and suffix_of(path) == ".txt"
-    for above, line in enumerate(head):
-        # Excel's .txt has tabs. Any other line of text that says "prompt" is a prompt.
-        separator = "\t" if plain else max(_SEPARATORS, key=line.count)
-        names = [column_name(cell).strip('"_') for cell in line.split(separator)]
-        named = {*names} & {*known} if known else sum(map(bool, names)) > 1
-        if named and (not plain or len(names) > 1 or not "".join(head[:above]).strip()):
-            lines = islice(_lines(file, path), above, None)
-            yield from _table(lines, path, above, line, separator, known)
-            return
+    if header := _find_header(head, path, known, plain=plain):
+        above, separator = header
+        lines = islice(_lines(file, path), above, None)
+        yield from _table(lines, path, above, head[above], separator, known)
+        return
     if plain:
         column, texts = next(iter(known)), enumerate(_lines(file, path), 1)
         yield from ((f"line {n}", Cells({column: t.strip()})) for n, t in texts if t.strip())
@@ -225,6 +242,39 @@ def _cells(file: IO[str], path: Path, known: Collection[str]) -> Rows:
             f"{path}, line {head.index(first) + 1}: found {first.strip()[:60]!r}, and no header "
             f"with one of the columns {', '.join(known)}. Add one, or set dataset.column."
         )
+
+
+def _find_header(
+    head: list[str], path: Path, known: Collection[str], *, plain: bool
+) -> tuple[int, str] | None:
+    """Its index and its separator."""
+    found: list[tuple[int, str, list[str]]] = []
+    for index, line in enumerate(head):
+        first = not "".join(head[:index]).strip()
+        for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
+            names = [column_name(cell).strip('"_') for cell in line.split(separator)]
+            # Among lines of text, one that merely says "prompt" is a prompt.
+            tabular = (separator == "\t" and len(names) > 1) or (first and " " not in line.strip())
+            named = {*names} & {*known} if known else sum(map(bool, names)) > 1
+            if named and (tabular or not plain):
+                found.append((index, separator, list(filter(None, names))))
+                break
+    if not found:
+        return None
+    (above, separator, names), *later = found
+    for index, _, others in later if known else ():
+        apart = len(others) > len(names) or not head[index - 1].strip(f"{_SEPARATORS} \r\n")
+        if apart and {*others} != {*names} and all(map(_NAME.fullmatch, others)):
+            raise UserError(
+                f"{path}, line {above + 1}: it or line {index + 1} could be the header. Remove the "
+                "lines above the header."
+            )
+    return above, separator
+
+
+def _holds_rows(cell: str, width: int) -> bool:
+    """As between two stray quotes in a file of raw, tab-separated text."""
+    return cell.count("\t") == (width - 1) * cell.count("\n") > 0
 
 
 def _table(
@@ -251,7 +301,11 @@ def _table(
                     f"{path}, line {line}: has more cells than the header in line {above + 1}. "
                     "Name each column, and put quotes around text."
                 )
-            if "".join(row).strip() and row != header:  # joined files repeat their header
+            if separator == "\t" and any(_holds_rows(cell, len(header)) for cell in row):
+                raise csv.Error
+            if sorted(map(column_name, row)) == sorted(names):  # joined files repeat their header
+                header = row
+            elif "".join(row).strip():
                 cells = zip(header[:width], row + [""] * width, strict=False)
                 yield f"line {line}", Cells(cells)
             line = above + reader.line_num + 1

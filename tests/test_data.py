@@ -47,6 +47,11 @@ SAVED = {
     "titled.csv": "My prompts,\nExported,today\n\n" + as_csv(quoting=csv.QUOTE_ALL),
     "spaces.csv": as_csv().replace("id,prompt", "ID , Prompt ").replace(",NA", ", NA "),
     "joined.csv": as_csv(ROWS[:3]) + "\n" + as_csv(ROWS[3:]),
+    "joined by cat.csv": f"\ufeff{as_csv(ROWS[:3])}\ufeff"
+    + as_csv([{"Prompt": text, "ID": 1} for text in TEXTS[3:]]),
+    "commas.txt": as_csv(),
+    "texts.txt": json.dumps(TEXTS, indent=2),
+    "comma in a name.csv": as_csv(delimiter=";").replace("id;", "Preis, EUR;", 1),
     "one column.csv": as_csv([{"prompt": text} for text in TEXTS], delimiter=";"),
     "pandas.csv": pd.DataFrame({"prompt": TEXTS}).to_csv(),
     "clean.tsv": as_csv(delimiter="\t"),
@@ -87,7 +92,9 @@ def test_rows_are_whole_wherever_the_readers_window_ends(tmp_path, monkeypatch):
     texts = [f"{i}" + "".join(draw.choices('a]}," \n', k=draw.randint(0, 14))) for i in range(500)]
     rows = [" " * draw.randint(0, 200) + json.dumps({"prompt": text}) for text in texts]
 
-    for content in ("\n".join(rows), f"[{','.join(rows)}]"):
+    array = f"[{','.join(rows)}]"
+
+    for content in ("\n".join(rows), array, f'{{"a": 1, "data": {array}, "b": 2}}'):
         assert read(tmp_path, content) == [[turn("user", text)] for text in texts]
 
 
@@ -109,9 +116,11 @@ SHAREGPT = [
         ({"messages": [{"role": "user", "content": [{"type": "text", "text": "c"}]}]}, TURNS[3:]),
         ({"instruction": "c", "input": "", "output": "d"}, TURNS[3:]),
         ({"instruction": "Add.", "input": "1, 2"}, [turn("user", "Add.\n\n1, 2")]),
+        ({"prompt": "Add.", "input": "1, 2"}, [turn("user", "Add.\n\n1, 2")]),
+        ({"prompt": "Add 1, 2.", "input": "1, 2"}, [turn("user", "Add 1, 2.")]),
         ({"system": "s", "history": [["a", "b"]], "instruction": "c"}, TURNS),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_each_usual_layout_is_read_up_to_its_last_user_turn(tmp_path, row, prompt):
     assert read(tmp_path, json.dumps(row)) == [prompt]
@@ -139,7 +148,9 @@ BAD = [
     ("a.csv", as_csv().encode("utf-16"), "line 1: the text is not UTF-8"),
     ("a.csv", "\nid,question\n1,a", "line 2: found 'id,question', and no header"),
     ("a.csv", 'id,prompt\n1,"a\nb"\n2,c, d', "line 4: has more cells than the header"),
-    ("a.csv", "Prompt,\nid,prompt\n1,a", "line 2: has more cells than the header in line 1"),
+    ("a.csv", "Instruction\nid,prompt\n1,a", "line 1: it or line 2 could be the header"),
+    ("a.csv", "Task,Instruction\nBy,Ann\n\nid,prompt\n1,a", "line 1: it or line 4 could be"),
+    ("a.tsv", 'prompt\tid\n"To be\t1\nWhy?\t2\nConvert 12"\t3', "line 2: not CSV, as a quote"),
     ("a.csv", 'id,prompt\n1,"a\n2,b\n', "line 2: not CSV, as a quote is not closed"),
     ("a.csv", "prompt,Prompt\na,b", "line 1: two columns are named prompt"),
     ("a.csv", as_csv([{"prompt": str(TURNS)}]), "line 2: a message is a JSON object"),

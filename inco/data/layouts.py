@@ -106,7 +106,7 @@ def _usual_prompt(fields: Fields) -> Any:
     messages, chosen = _first(fields, *CONVERSATIONS), _dialogue(fields.get("chosen"))
     if messages and isinstance(messages, str):
         raise ValueError('a conversation must be a list. Put plain text under "prompt"')
-    prompt = messages or fields.get("prompt") or _instruction(fields)
+    prompt = messages or _with_input(_first(fields, "prompt", "instruction"), fields)
     if not isinstance(prompt, list) and isinstance(chosen, list) and len(chosen) > 1:
         return chosen  # it has the earlier turns too, which a prompt that is text lacks
     if not fields.keys() & {*COLUMNS} - {"chosen"}:
@@ -114,10 +114,13 @@ def _usual_prompt(fields: Fields) -> Any:
     return prompt
 
 
-def _instruction(fields: Fields) -> str:
-    """With the text that it is about: Alpaca's `input`, or Dolly's `context`."""
-    parts = _first(fields, "instruction"), _first(fields, "input", "context")
-    return "\n\n".join(text for text in map(_text, parts) if text.strip()) if parts[0] else ""
+def _with_input(prompt: Any, fields: Fields) -> Any:
+    """A text is followed by what it is about: Alpaca's `input`, or Dolly's `context`."""
+    given = _first(fields, "input", "context")
+    if not (prompt and isinstance(prompt, str)) or not _text(given).strip():
+        return prompt
+    whole = fields.get("prompt") and given.strip() in prompt  # filled in from the other columns
+    return prompt if whole else f"{prompt}\n\n{given}"
 
 
 def _history(fields: Fields) -> Conversation:

@@ -25,7 +25,7 @@ from inco.process import (
 )
 from inco.seals import RECORD, Superseded, intact, publishing
 from inco.stages.spec import Spec
-from inco.store import Artifact, digest, lease, write_json
+from inco.store import Artifact, digest, lease, set_aside, write_json
 from inco.work import Event, Work
 from inco.worker import as_json, timed_run, write_task
 
@@ -46,13 +46,14 @@ class Runner:
 
     def ensure(self, spec: Spec, output: Artifact, report: Callable[[Event], None]) -> float | None:
         """The seconds that the stage took, or None if the store had its output."""
-        waiting = Event(note="Waiting for another job's work on this.")
+        waiting = Event(note=f"Waiting for another job's work on this ({output.path}.lease).")
         while not output.done:
             with _explained(output), suppress(Superseded), lease(output, lambda: report(waiting)):
                 if output.done:
                     break
                 if any(o.path.is_dir() and not intact(o.path) for o in (output, *output.parts)):
-                    report(Event(note=DAMAGED))
+                    kept = set_aside(output)
+                    report(Event(note=DAMAGED + (f" The old one is now {kept}." if kept else "")))
                 return self._compute(spec, output, report)
         return None
 
@@ -63,7 +64,8 @@ class Runner:
             if output.done:  # by another job, so node 0 will not come
                 raise _Done
             with suppress(FileNotFoundError):
-                if self._notice(output).stat().st_mtime > STARTED:  # and not in an earlier run
+                failed = self._notice(output).stat().st_mtime
+                if "SLURM_STEP_ID" in os.environ or failed > STARTED:  # and not in an earlier run
                     raise UserError("The job has failed on node 0. Its output gives the cause.")
 
         with suppress(_Done):
@@ -78,7 +80,9 @@ class Runner:
             self._notice(output).touch()
 
     def _notice(self, output: Artifact) -> Path:
-        return output.scratch / f"failed-{digest([self.machine.master, self.machine.port])}"
+        """Under Slurm its name tells this run from earlier ones, so no clocks need agree."""
+        run = [os.environ.get(f"SLURM_{name}") for name in ("JOB_ID", "STEP_ID", "RESTART_COUNT")]
+        return output.scratch / f"failed-{digest([self.machine.master, self.machine.port, run])}"
 
     def _compute(self, spec: Spec, output: Artifact, report: Callable[[Event], None]) -> float:
         with publishing(output.path, output.scratch, output.inputs) as out:
@@ -171,6 +175,12 @@ def _explained(output: Artifact) -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:
+        store = output.path.parent.parent
+        if isinstance(error, PermissionError) and str(store) in str(error.filename):
+            raise UserError(
+                f"store={store} cannot be written: {error}. Set store to a folder that you can "
+                "write to. A shared one needs a common group and `umask 002`."
+            ) from error
         if lack := shortage(traceback.format_exc(), output.path.parent.name):
             raise lack from error
         raise

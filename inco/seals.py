@@ -33,14 +33,14 @@ class Superseded(Exception):
 @contextmanager
 def publishing(target: Path, within: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
     """A new folder in `within` that becomes `target`, unless another writer was first."""
-    folder, made_from = _unfinished(within), fingerprints(inputs)
+    folder, sources = _unfinished(within), fingerprints(inputs)
     folder.mkdir(parents=True)
     try:
         (folder / SEAL).touch()
         try:
             yield folder
             refuse_if_superseded(folder)
-            publish(folder, target, made_from=made_from)
+            publish(folder, target, inputs=sources)
         except Exception:
             refuse_if_superseded(folder)
             raise
@@ -55,20 +55,21 @@ def refuse_if_superseded(folder: Path) -> None:
 
 
 def publish(
-    folder: Path, target: Path, *, made_from: dict[str, str] | None = None, quick: bool = False
+    folder: Path, target: Path, *, inputs: dict[str, str] | None = None, quick: bool = False
 ) -> None:
     """If `quick`, large files get no checksum, and count as damaged once they are touched."""
     files = {}
     (folder / SEAL).touch()
     for path in sorted(folder.rglob("*")):
         if path.is_file() and path != folder / SEAL:
-            shutil.copymode(folder / SEAL, path)  # safetensors hides its files from colleagues
+            with suppress(OSError):  # some file systems have no modes
+                shutil.copymode(folder / SEAL, path)  # safetensors hides its files from colleagues
             with path.open("rb") as file:
                 os.fsync(file.fileno())  # or a node that crashes may leave it empty
             stat = path.stat()
             checksum = None if quick and stat.st_size > LARGE else _checksum(path)
             files[str(path.relative_to(folder))] = stat.st_size, int(stat.st_mtime), checksum
-    seal = {"files": files, "inputs": made_from or {}}
+    seal = {"files": files, "inputs": inputs or {}}
     with (folder / SEAL).open("w") as stream:
         json.dump(seal | {"checksum": _hash(seal)}, stream)
         stream.flush()
@@ -106,6 +107,10 @@ def fingerprints(outputs: Iterable[Path]) -> dict[str, str]:
         for path in outputs
         if (seal := _read_seal(path))
     }
+
+
+def made_from(folder: Path) -> list[Path]:
+    return [folder.parent.parent / name for name in _read_seal(folder).get("inputs", ())]
 
 
 def discard(folder: Path) -> None:

@@ -21,6 +21,8 @@ from inco.seals import LARGE, UNFINISHED, discard, fingerprints, intact, read_js
 FORMAT = 1
 LEASE_SECONDS = 60
 JOBS, DIGESTS = "jobs", "digests"
+LINKED = ("train", "result")
+"""Job folders link to these stages' outputs."""
 
 Stamps = tuple[tuple[str, int, int], ...]
 
@@ -138,7 +140,10 @@ class Store:
         except _UnknownInput:
             key = None
         parts = getattr(spec, "outputs", ())
-        inputs = self._outputs_in(spec) - {part.path for part in parts}
+        # Prompts come out the same each time, and what enters the key by content cannot differ.
+        by_key = [one for one in inputs_in(spec) if one.origin and one.origin.name == one.key]
+        inputs = {path for path in self._outputs_in(by_key) if path.parent.name != "prompts"}
+        inputs -= {part.path for part in parts}
         path = self.root / stage / (key or "unknown")
         return Artifact(key=key, path=path, inputs=tuple(sorted(inputs)), parts=parts)
 
@@ -147,10 +152,13 @@ class Store:
         used, folder = sorted(self._outputs_in(stages)), str(job.resolve())
         note = self.root / JOBS / f"{digest(folder)}.json"
         names = {str(path.relative_to(self.root)) for path in used}
-        with suppress(PermissionError):  # one may read another's store
+        nearby = os.path.relpath(folder, self.root)  # for when both are moved together
+        if not os.access(self.root, os.W_OK):  # one may read another's store, or a read-only copy
+            return
+        with suppress(PermissionError):
             names.update(read_json(note, dict).get("uses", []) if add else [])
             note.parent.mkdir(exist_ok=True)
-            write_json(note, {"folder": folder, "uses": sorted(names)})
+            write_json(note, {"folder": folder, "from_store": nearby, "uses": sorted(names)})
             for path in used:  # a job that was killed just as it published leaves its checkpoint
                 if path.with_suffix(".work").is_dir() and intact(path):
                     discard(path.with_suffix(".work"))
@@ -199,6 +207,13 @@ def lease(artifact: Artifact, on_wait: Callable[[], None]) -> Iterator[None]:
             for output in outputs:
                 if output.done:
                     discard(output.scratch)
+
+
+def set_aside(output: Artifact) -> Path | None:
+    """Keep a damaged or stale output that a user may have linked to, or written into."""
+    if output.path.parent.name not in LINKED:
+        return None
+    return output.path.rename(output.path.with_suffix(f".replaced-{uuid.uuid4().hex[:8]}"))
 
 
 def _take_over(output: Artifact) -> None:

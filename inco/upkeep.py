@@ -7,21 +7,23 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from pathlib import Path
 
 from inco.errors import UserError
-from inco.seals import discard, intact, read_json
-from inco.store import JOBS, LEASE_SECONDS, Store
+from inco.seals import discard, intact, made_from, read_json
+from inco.store import JOBS, LEASE_SECONDS, LINKED, Store
 
 DAY = 86400
 PATIENCE = 7 * DAY  # unfinished work may wait this long for a job that has no folder yet
-LINKED = ("train", "result")  # job folders link to these stages' outputs
 PAID = ("replies", "calls")
 LINKS = ("model", "eval")
 SHOWN_JOBS = 3
 KEY = re.compile("[0-9a-f]{24}")
-OURS = re.compile(rf"{KEY.pattern}(\.work|\.lease)?|tmp-[0-9a-f]{{32}}")  # the rest is the user's
+OURS = re.compile(
+    rf"{KEY.pattern}(\.work|\.lease|\.replaced-\w+)?|tmp-[0-9a-f]{{32}}"
+)  # the rest is the user's
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,8 @@ class Entry:
     idle: float
     """Seconds since anything in it changed."""
     jobs: list[Path]
+    needed: bool = False
+    """Something that stays was made from it, and would be stale if it came out differently."""
 
     @property
     def name(self) -> str:
@@ -48,8 +52,12 @@ class Entry:
                 self.jobs or self.idle < PATIENCE
             )
             return "unfinished" if resumable else None
+        if self.path.suffix:
+            return None if models else "replaced"
         if self.jobs:
             return "used"
+        if self.needed:
+            return "an input"
         if stage in PAID:
             return "a server's replies"
         return "may be linked" if stage in LINKED and not models else None
@@ -59,35 +67,38 @@ class Users:
     """The job folders that exist, by the outputs that they use."""
 
     def __init__(self, store: Store, searched: Sequence[Path]) -> None:
-        self._records = store.root / JOBS
+        self._root = store.root
         self._read: set[tuple[str, int]] = set()
         self._jobs: dict[Path, set[Path]] = {}
         for folder in searched:
             if not folder.is_dir():
                 raise UserError(f"--models {folder} is not a folder.")
-            for parent, folders, _ in os.walk(folder, onerror=_unsearchable):
-                self._add_links(Path(parent, name) for name in folders)
+            for parent, folders, files in os.walk(folder, onerror=_unsearchable):
+                self._add_links(Path(parent, name) for name in folders + files)
 
     def of(self, entry: Path) -> list[Path]:
         return sorted(self._jobs.get(entry.with_suffix(""), ()))
 
     def refresh(self) -> None:
         """Learn of the jobs that have started since the last call."""
-        for file in self._records.glob("*.json"):
+        for file in self._root.glob(f"{JOBS}/*.json"):
             if (version := (file.name, file.stat().st_mtime_ns)) not in self._read:
                 self._read.add(version)
                 record = read_json(file, dict)
-                if record and _may_exist(job := Path(record["folder"])):
+                places = [record[key] for key in ("folder", "from_store") if key in record]
+                for job in filter(_may_exist, (self._root / place for place in places)):
                     self._add_links(job / name for name in LINKS)
                     for name in record["uses"]:
-                        self._jobs.setdefault(self._records.parent / name, set()).add(job)
+                        self._jobs.setdefault(self._root / name, set()).add(job.resolve())
 
     def _add_links(self, paths: Iterable[Path]) -> None:
-        root = self._records.parent
+        """By STAGE/KEY alone, as the store may have been moved, or be mounted elsewhere."""
         for link in filter(os.path.islink, paths):
-            if (target := link.resolve()).is_relative_to(root):
-                output = root.joinpath(*target.relative_to(root).parts[:2])
-                self._jobs.setdefault(output, set()).add(link.parent.resolve())
+            for stage, key in pairwise(Path(os.path.realpath(link)).parts):
+                if KEY.fullmatch(key):
+                    self._jobs.setdefault(self._root / stage / key, set()).add(
+                        link.parent.resolve()
+                    )
 
 
 def _unsearchable(error: OSError) -> None:
@@ -111,11 +122,20 @@ def entries(store: Store, users: Users) -> Iterator[Entry]:
                 yield Entry(path, sum(stat.st_size for stat in stats), idle, users.of(path))
 
 
+def with_inputs(held: Sequence[Entry], *, models: bool) -> list[Entry]:
+    needed, waiting = set[Path](), [entry.path for entry in held if entry.why_kept(models=models)]
+    while waiting:
+        found = set(made_from(waiting.pop())) - needed
+        needed |= found
+        waiting += found
+    return [replace(entry, needed=entry.path in needed) for entry in held]
+
+
 def prune(doomed: Sequence[Entry], users: Users, *, models: bool) -> list[Entry]:
     removed = []
     for entry in doomed:
         users.refresh()
-        if Entry(entry.path, 0, entry.idle, users.of(entry.path)).why_kept(models=models) is None:
+        if not replace(entry, jobs=users.of(entry.path)).why_kept(models=models):
             if entry.path.is_dir():
                 discard(entry.path)
             else:
@@ -162,7 +182,7 @@ def run(arguments: Sequence[str]) -> None:
     if not store.exists:
         raise UserError(f"{store.root} is no store, as it has no format.json. Set --store.")
     users = Users(store, options.models)
-    held = list(entries(store, users))
+    held = with_inputs(list(entries(store, users)), models=models)
     doomed = [entry for entry in held if not entry.why_kept(models=models)]
     if options.action == "check":
         _check([e for e in held if KEY.fullmatch(e.path.name) and e.path.parent.name not in PAID])

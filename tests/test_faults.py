@@ -8,7 +8,7 @@ import shutil
 import signal
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 import pytest
@@ -20,7 +20,7 @@ from inco.errors import UserError
 from inco.hardware import detect
 from inco.runner import Runner
 from inco.stages.spec import Spec
-from inco.store import Artifact, Store
+from inco.store import Artifact, Store, lease
 from inco.work import read_rows
 
 FORK = multiprocessing.get_context("fork")  # so that a job in another process imports nothing
@@ -79,6 +79,20 @@ def test_damaged_outputs_are_computed_again_and_nothing_else_is(
     assert again.computed == ["prompts", "sample", "pair", "train", "prompts"]
     assert outputs(tmp_path) == outputs(first.folder)
     assert capsys.readouterr().out.count("is damaged") == 5
+    assert len(list(copied.glob("train/*.replaced-*/model/config.json"))) == 1
+
+
+def test_shards_are_kept_when_equal_prompts_come_from_another_stage(tmp_path):
+    store, drafts = Store(tmp_path), []
+    for selection in (1, 2):
+        prompts = store.locate("prompts", selection)
+        with seals.publishing(prompts.path, prompts.path.parent):
+            pass
+        drafts.append(store.locate("draft", Numbers(source=replace(prompts, key="content"))))
+        with lease(drafts[-1], print):
+            (drafts[-1].scratch / f"shard-{selection}").mkdir()
+
+    assert len(list(drafts[0].scratch.glob("shard-*"))) == 2
 
 
 def test_whoever_can_read_the_store_can_read_its_weights(first):

@@ -26,6 +26,7 @@ POLICY = f"sample score pair weigh train {EVAL} {EVAL}"
 REWARD = f"score pair weigh train judge {EVAL}"
 DATASET = f"prompts draft sample score pair weigh train prompts {EVAL} {EVAL}"
 TRAINING_DATA = "prompts draft sample score pair weigh train"
+PROBE = "sample score pair weigh"
 BENCHMARK = "answer judge result"
 HUB = "model.name=a/policy external.name=a/external reward.name=a/reward"
 API = "~external.name external=api external.name=a external.url=http://localhost/v1"
@@ -47,6 +48,8 @@ FIELDS = {
         ("partial_tokens", 6, "sample score"),
         ("sweep", "table1", ""),  # these two have chosen the other fields' values already
         ("scale", "small", ""),
+        ("baseline", "3", ""),
+        ("prefix_from", "other_prompt", FROM_DRAFT),
         ("store", "elsewhere", ""),
         ("setting", "paper", ""),  # it has chosen the other fields' values already
         ("model.name", "b/policy", POLICY),
@@ -109,6 +112,12 @@ FIELDS = {
         ("wandb.mode", "online", ""),
         ("wandb.project", "other", ""),
         ("wandb.entity", "other", ""),
+    ],
+    # Until it has been probed, the plan holds only the probe's stages.
+    "prefix=auto auto.prefixes=[2,4] auto.prompts=4": [
+        ("auto.prefixes", [2, 3], PROBE),
+        ("auto.budget", 0.5, ""),
+        ("auto.prompts", 5, f"prompts draft {PROBE} {PROBE}"),
     ],
     "train.lora_rank=4": [("train.lora_alpha", 1.0, FROM_TRAIN)],
     "strategy=on_policy": [("prefix", 9, ""), ("external.name", "no/such", "")],

@@ -20,7 +20,7 @@ def store(tmp_path):
 
 def output(store, stage, spec, size=10):
     artifact = store.locate(stage, spec)
-    with publishing(artifact.path, artifact.path.parent) as folder:
+    with publishing(artifact.path, artifact.path.parent, artifact.inputs) as folder:
         (folder / "model").mkdir()
         (folder / "model" / "file").write_bytes(b"x" * size)
     return artifact
@@ -80,6 +80,24 @@ def test_a_model_stays_while_any_job_folder_links_to_it(store, tmp_path, capsys)
 
     run(store, capsys, "prune", "--yes", "--models", tmp_path / "best")
     assert [name for name, model in models.items() if model.done] == ["moved", "reused"]
+
+
+def test_a_project_that_was_moved_keeps_all_that_its_jobs_use(tmp_path, capsys):
+    (before := Store(tmp_path / "p" / "store")).create()
+    used, linked = output(before, "sample", 1), output(before, "train", 1)
+    job(before, tmp_path / "p" / "job", used)
+    (tmp_path / "p" / "best").symlink_to(linked.path / "model")
+    after = Store((tmp_path / "p").rename(tmp_path / "q") / "store")
+
+    assert run(after, capsys, "prune", "--models", tmp_path / "q")[0].startswith("Would remove 0.0")
+
+
+def test_a_model_that_stays_keeps_what_it_was_made_from(store, tmp_path, capsys):
+    pairs = output(store, "pair", output(store, "sample", 1))
+    output(store, "train", pairs)
+
+    assert len(run(store, capsys, "prune")) == 1
+    assert len(run(store, capsys, "prune", "--models", tmp_path)) == 1 + 3
 
 
 def test_work_in_progress_stays_and_what_a_kill_left_goes(store, tmp_path, capsys):

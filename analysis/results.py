@@ -6,10 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from inco.stats import Estimate
 from inco.sweep.folder import SweepFolder, SweptJob
 from inco.sweep.table import NOT_MEASURED, Table, measures, setting, tables
+from inco.work import grouped
 
 RESPONSE_CHARACTERS = 300
 
@@ -76,9 +79,22 @@ def _measures(job: SweptJob) -> dict[str, Any]:
     prefix = found.get("auto_prefix") if config["prefix"] == "auto" else config["prefix"]
     found |= {"best_lr": config["train"]["lr"], "best_prefix": prefix}
     found |= {key: config["objective"].get(key) for key in ("beta", "gamma_beta_ratio")}
+    if job.sweep == "figure4":
+        found |= _data_intervals(job)
     if found.get("prompts") == 1:  # a case study shows its first sample, not its best
         sample = next(job.lines("samples.jsonl"))
         text = sample["response"]
         cut = text[:RESPONSE_CHARACTERS] + "..." * (len(text) > RESPONSE_CHARACTERS)
         found |= {"response": cut, "response_reward": sample["reward"]}
     return {name: value for name, value in found.items() if value is not None} | {"seeds": 1}
+
+
+def _data_intervals(job: SweptJob) -> dict[str, float]:
+    """From the surveyed prompts, so the reward has one only if those are all."""
+    ends = {}
+    for name, rows in grouped(job.lines("items.jsonl"), "measure").items():
+        if name == "weight" or (name == "reward" and len(rows) == job.result["data"]["prompts"]):
+            values = np.array([[row["value"] for row in rows]])
+            low, high = Estimate.of(values, np.ones_like(values)).interval()
+            ends |= {f"{name}_low": low, f"{name}_high": high}
+    return ends

@@ -35,7 +35,9 @@ def close(folder: SweepFolder) -> bool:
             terminal.show_table(one.table.title, one.table.text(), wrap=False)
             _show_notes(one.table)
             for measure in one.measures:
-                terminal.show_table("Against the baseline", one.text(measure), wrap=False)
+                terminal.show_table(
+                    f"{measure}, against the baseline", one.text(measure), wrap=False
+                )
         terminal.say(f"\nFiles in {folder.path}", "bold")
         terminal.say(f"  {', '.join(WRITTEN)}, and a folder for each job")
     return not _show_failures(found)

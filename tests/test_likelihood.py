@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM
 
 from inco.consistency import consistency_weight, log_collision
 from inco.models import flex, head, packing
-from inco.models.attention import NAME, SERVED, is_fast
+from inco.models.attention import NAME, SERVED, Layer, is_fast
 from inco.models.likelihood import Group, token_logps, token_logps_and_collisions
 from inco.models.loading import load_language_model
 from inco.models.packing import Packed
@@ -139,3 +139,17 @@ def test_in_bfloat16_a_pair_has_the_same_sums_in_any_pass(models):
 
     alone = [logps.sum().item() for group in groups for logps in token_logps(network, [group])]
     assert together == pytest.approx(alone, abs=1e-3)
+
+
+def test_flex_attention_with_a_cap_and_a_window_compiles_as_far_as_its_kernel(monkeypatch):
+    def stop(graph):
+        raise RuntimeError("all is lowered")
+
+    monkeypatch.setattr("torch._inductor.graph.GraphLowering.compile_to_module", stop)
+    monkeypatch.setattr(flex, "suits", lambda query: True)
+    monkeypatch.setattr("torch._inductor.config.fx_graph_cache", False)
+    query, key, value = (torch.randn(1, heads, 300, 16) for heads in (4, 2, 2))
+    layer = Layer(0, scale=0.25, window=64, softcap=50.0, biased=False)
+
+    with torch.no_grad(), pytest.raises(Exception, match="all is lowered"):
+        Packed([[list(range(300))]], "cpu").attend(layer, query, key, value)

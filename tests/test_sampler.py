@@ -18,6 +18,7 @@ from inco.generation.backends import load_generator
 from inco.generation.picking import pick
 from inco.generation.protocol import Request, Sampling
 from inco.hardware import detect
+from inco.models.loading import load_language_model
 from inco.models.location import resolve
 from inco.stages.generate import GenerateSpec
 from inco.store import Artifact, Store
@@ -209,3 +210,14 @@ def test_stop_strings_save_tokens_and_leave_the_text_as_it_was(models, tmp_path)
     assert [r["response"] for r in stopped] == [re.split("e|in", r["response"])[0] for r in whole]
     tokens = [sum(len(row["response_ids"]) for row in table) for table in (stopped, whole)]
     assert tokens[0] < tokens[1] / 2
+
+
+def test_a_long_prompt_is_computed_once_for_all_its_samples(models, monkeypatch):
+    monkeypatch.setattr(sampler, "PREFILL_TOKENS", 40)
+    network, read = load_language_model(tiny.model(models["model"]), "float32"), []
+    network.get_input_embeddings().register_forward_hook(lambda _, ids, __: read.append(*ids))
+    requests = [Request(tokens=[t] * 61, max_tokens=1, seed=0) for t in (5, 6) for _ in range(5)]
+
+    sampler.Sampler(network).generate(requests, GREEDY, frozenset(), lambda share: None)
+
+    assert [ids.numel() for ids in read] == [60, 60, 10]

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from inco.generation.protocol import Request
-from inco.models.attention import Layer, as_bias, attention_scores
+from inco.models.attention import Layer, as_bias, attention_scores, head_size
 from inco.models.packing import Packed, Tokens
 
 GROWTH = 16  # columns added at a time. Products are fast only on a whole, contiguous tensor.
@@ -23,8 +23,7 @@ EMPTY = -(2**30)  # the position of a column that holds nothing
 
 def cache_shape(config: Any) -> tuple[int, int, int]:
     """Layers, key heads and the size of a head."""
-    head = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    return config.num_hidden_layers, config.num_key_value_heads, head
+    return config.num_hidden_layers, config.num_key_value_heads, head_size(config)
 
 
 def shared_part(request: Request) -> tuple[int, ...]:
@@ -47,7 +46,7 @@ class Cache:
         like = {"dtype": network.dtype, "device": network.device}
         shape = (2, len(numbers), self.heads, self.width, size)
         self.shared = list(torch.zeros(layers, *shape, **like))
-        # Room for every row's limit, of which only the used beginning is ever touched.
+        # Room for every row's limit. A CPU pays only for the beginning that is used.
         room = self.column + max(request.max_tokens for request in requests) + GROWTH
         shape = (2, len(requests), self.heads, self.column, size)
         self._memory = torch.empty(layers, 2 * len(requests) * self.heads * room * size, **like)

@@ -119,7 +119,9 @@ class Sampler:
             len(tokens) - len(commonprefix([before, tokens]))
             for before, tokens in zip([[], *known], known, strict=False)
         ]
-        for rows in batches(range(len(known)), new_tokens.__getitem__, PREFILL_TOKENS):
+        # A long prompt leaves room for its other samples, which would else compute it again.
+        sizes = [min(count, PREFILL_TOKENS * 3 // 4) for count in new_tokens]
+        for rows in batches(range(len(known)), sizes.__getitem__, PREFILL_TOKENS):
             if any(sequences := [known[row] for row in rows]):
                 self._network.base_model(**cache.prefill(rows[0], sequences))
         return cache

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
 NAME = "inco"
@@ -42,6 +43,10 @@ def serves(config: Any) -> bool:
     return config.rope_parameters.get("rope_type") not in ("dynamic", "longrope")
 
 
+def head_size(config: Any) -> int:
+    return getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+
+
 def is_fast(network: Any) -> bool:
     config = getattr(network, "module", network).config  # a DeepSpeed engine has its own `config`
     return config._attn_implementation == NAME
@@ -53,8 +58,8 @@ def as_bias(sees: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def attention_scores(layer: Layer, query: Tensor, key: Tensor) -> Tensor:
-    """(B, H, Q, K), rounded as transformers' eager attention rounds them."""
-    if layer.biased:
+    """(B, H, Q, K). A CPU keeps the model's dtype, as transformers' eager attention does."""
+    if layer.biased or not query.is_cpu:
         query, key = query.float(), key.float()
     if layer.softcap is None:
         return (query * layer.scale) @ key.mT
@@ -69,7 +74,9 @@ def masked_attention(
     if layer.softcap is None and not query.is_cpu:
         # With a mask, CUDA's fused kernel wants as many key heads as query heads.
         key, value = key.repeat_interleave(group, 1), value.repeat_interleave(group, 1)
-        return F.scaled_dot_product_attention(query, key, value, bias, scale=layer.scale)
+        # cuDNN's kernel would build a graph for every new shape.
+        with sdpa_kernel([SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]):
+            return F.scaled_dot_product_attention(query, key, value, bias, scale=layer.scale)
     # On a CPU, plain products in bfloat16 take a third of the fused kernel's time. The query
     # heads that share a key head become its queries, so no key is repeated.
     scores = attention_scores(layer, query.reshape(*key.shape[:2], -1, key.shape[-1]), key)

@@ -9,6 +9,7 @@ from functools import cache
 
 import torch
 from torch import Tensor
+from torch._dynamo import config
 from torch.nn.attention.flex_attention import BlockMask, create_block_mask, flex_attention
 
 from inco.models.attention import Layer
@@ -21,7 +22,6 @@ def suits(query: Tensor) -> bool:
     """PyTorch's own TORCH_COMPILE_DISABLE=1 turns it off."""
     if not query.is_cuda or query.shape[2] < MIN_TOKENS or query.shape[3] < MIN_HEAD:
         return False
-    from torch._dynamo import config
     from torch.utils._triton import has_triton
 
     return has_triton() and not config.disable
@@ -36,7 +36,8 @@ def block_mask(sees: Callable[[Tensor, Tensor], Tensor], query: Tensor) -> Block
 
 def attend(layer: Layer, query: Tensor, key: Tensor, value: Tensor, mask: BlockMask) -> Tensor:
     cap = _soft_cap(layer.softcap) if layer.softcap else None
-    return _kernel()(query, key, value, cap, mask, scale=layer.scale, enable_gqa=True)
+    with config.patch(specialize_float=True):  # a dynamic cap cannot be compiled into the kernel
+        return _kernel()(query, key, value, cap, mask, scale=layer.scale, enable_gqa=True)
 
 
 @cache

@@ -21,13 +21,13 @@ from inco.models.attention import Layer, as_bias, masked_attention
 Tokens = Sequence[int]
 
 BLOCK = 128  # queries that attend at once; a GPU takes 8 times as many
-KEPT_SCORES = 2**22  # per head and layer; above it, the backward pass computes them again
+KEPT_SCORES = 2**23  # per layer; above it, the backward pass computes them again
 
 
 class Packed:
     """Groups of sequences, one after the other. They share only the opening that all have.
 
-    Each group attends in the blocks that it would have alone, so bfloat16 rounds alike in any row.
+    A group attends in the blocks that it would have alone, so on a CPU it rounds alike in any row.
     """
 
     def __init__(self, groups: Sequence[Sequence[Tokens]], device: torch.device | str) -> None:
@@ -85,7 +85,7 @@ class Packed:
             return flex.attend(layer, query, key, value, self._flex_masks[layer.window])
         if layer.window not in self._blocks:
             self._blocks[layer.window] = self._build_blocks(layer.window, query.dtype)
-        scores = sum(bias.numel() for _, bias in self._blocks[layer.window])
+        scores = query.shape[1] * sum(bias.numel() for _, bias in self._blocks[layer.window])
         if scores > KEPT_SCORES and torch.is_grad_enabled():
             return checkpoint(self._attend, layer, query, key, value, use_reentrant=False)
         return self._attend(layer, query, key, value)

@@ -19,9 +19,10 @@ def state_bytes(model: Model, dtype: str, recipe: Recipe, machine: Machine) -> i
 
 def activation_bytes(config: Any, dtype: str, tokens: int) -> int:
     """What a pass on the fast path keeps for its backward pass, rounded up."""
-    head = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    from inco.models.attention import head_size
+
     norms = 32 * config.hidden_size  # up to four, partly in float32
-    values = 4 * config.intermediate_size + 12 * config.num_attention_heads * head
+    values = 4 * config.intermediate_size + 12 * config.num_attention_heads * head_size(config)
     per_layer = norms + values * (4 if dtype == "float32" else 2)
     return config.num_hidden_layers * tokens * per_layer
 

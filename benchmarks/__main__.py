@@ -1,4 +1,4 @@
-"""Runs each peer and inco in turn on the same work, and prints times, ratios and peak memory."""
+"""Runs each peer and inco in turn on the same work: times, ratios and peak host memory."""
 
 import argparse
 import os
@@ -51,6 +51,8 @@ def main() -> None:
     given, folder = options(), Path(tempfile.mkdtemp(prefix="inco-benchmarks-"))
     for name, value in ENVIRONMENT.items():  # for the peers too
         os.environ.setdefault(name, value)
+    first_gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+    os.environ["CUDA_VISIBLE_DEVICES"] = first_gpu  # the peers use no more
     vars(given)["folder"] = folder
     work = Workload(**{field.name: getattr(given, field.name) for field in fields(Workload)})
     print(f"The libraries write to {folder / 'log'}, which is kept if something fails.", flush=True)

@@ -6,6 +6,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import deepspeed  # noqa: F401 - TRL's trainer would import it on the clock
+
 from benchmarks.peers import preference, train_dpo
 from benchmarks.workload import (
     Timing,

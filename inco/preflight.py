@@ -48,8 +48,8 @@ class Preflight:
         for spec in pending:
             if prompts := getattr(spec, "prompts", None):
                 spec.check_prompts(self._rows(prompts))
-            if model := getattr(spec, "model", None):
-                model.refuse_if_classifier()
+            if writer := getattr(spec, "model", None):
+                writer.refuse_if_classifier()
         # A reward's or a judge's check may read its weights, so those come last.
         for spec in sorted(pending, key=lambda spec: not hasattr(spec, "model")):
             spec.check(machine)

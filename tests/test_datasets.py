@@ -129,7 +129,7 @@ OTHER_SETTINGS += ["dataset=helpsteer2", "dataset.published=[]"]
     [
         ("strategy=on_policy", True, False),
         ("model=llama3_8b strategy=on_policy", True, False),
-        ("prefix=0 temp=0.8", True, False),
+        ("prefix=0 temp=0.8", False, True),
         ("strategy=on_policy reward=skywork", True, True),
         ("strategy=hybrid", True, True),
         ("strategy=constrained", True, True),

@@ -91,7 +91,7 @@ def _measures(job: SweptJob) -> dict[str, Any]:
 
 def _data_intervals(job: SweptJob) -> dict[str, float]:
     """From the surveyed prompts, so the reward has one only if those are all."""
-    ends = {}
+    ends: dict[str, float] = {}
     for name, rows in grouped(job.lines("items.jsonl"), "measure").items():
         if name == "weight" or (name == "reward" and len(rows) == job.result["data"]["prompts"]):
             values = np.array([[row["value"] for row in rows]])

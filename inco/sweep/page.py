@@ -75,12 +75,16 @@ def _audit(job: SweptJob) -> Row:
     }
 
 
+def _label(table: Table, job: SweptJob) -> str:
+    return f"{job.number}: {table.label(job)}".removesuffix(": ")
+
+
 def _distinct(table: Table, jobs: Sequence[SweptJob], of: Callable[[SweptJob], Any]) -> Row:
     """Each value that the jobs have, under the label of the first to have it."""
     found: dict[str, tuple[str, Any]] = {}
     for job in jobs:
         if value := of(job):
-            label = f"{job.number}: {table.label(job)}"
+            label = _label(table, job)
             short = label[:LABEL_CHARACTERS] + "..." * (len(label) > LABEL_CHARACTERS)
             found.setdefault(repr(value), (short, value))
     return dict(found.values())
@@ -121,7 +125,7 @@ def _samples(table: Table, jobs: Sequence[SweptJob]) -> dict[str, list[Row]]:
             candidates = list(group)
             pair = sorted((row for row in candidates if row["role"]), key=itemgetter("role"))
             responses = list(map(_response, pair or candidates[:1]))
-            label = f"{job.number}: {table.label(job)}".rstrip(": ")
+            label = _label(table, job)
             shown.append({"prompt": candidates[0]["prompt"], "job": label, "responses": responses})
     return grouped(shown, "prompt")
 

@@ -195,6 +195,15 @@ def test_a_plan_leaves_the_results_in_its_folder(tmp_path):
     assert Launch(None, tmp_path / "part" / "0").result["status"] == "planned"
 
 
+def test_a_mistyped_baseline_leaves_the_results_in_its_folder(tmp_path):
+    close(made_up(tmp_path, ["sweep=table4"], lambda _: scores("heldout", 0.5)))
+
+    sweep = launch(tmp_path, "-m", "sweep=table4", "baseline=absent", status=1)
+
+    assert "names no job" in sweep.output
+    assert [row["status"] for row in results(tmp_path)] == ["done"] * 4
+
+
 def test_two_jobs_cannot_share_a_folder(tmp_path):
     sweep = launch(tmp_path, "-m", "seed=0,1", "until=plan", "hydra.sweep.subdir=one", status=1)
 

@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from hydra import compose
@@ -87,12 +88,15 @@ class Launch:
             raise UserError("This machine has no sbatch. Submit from a Slurm cluster's login node.")
         if queues and jobs:
             self._refuse_if_all_would_fail(hydra.job.config_name, jobs)
+        if "baseline" in given:  # on a trial copy, so that a typo costs no earlier sweep its files
+            with TemporaryDirectory() as name:
+                trial = SweepFolder.create(Path(name), self._command, jobs)
+                check_baseline(trial.jobs(), trial.baseline)
         partial = "row" in given or given.get("until") in ("plan", "shared")
         if partial and Path(hydra.sweep.dir, RESULTS).exists():  # it must not replace the whole
             hydra.sweep.dir = str(Path(hydra.sweep.dir, "part"))
             hydra.overrides.hydra.append(f"hydra.sweep.dir={quoted(hydra.sweep.dir)}")
         self._folder = SweepFolder.create(Path(hydra.sweep.dir), self._command, jobs)
-        check_baseline(self._folder.jobs(), self._folder.baseline)
         print(f"A sweep of {len(jobs) or 'some'} job(s), in {self._folder.path}", flush=True)
         if jobs and given.get("until") == "shared":  # one job does that for all
             hydra.overrides.task, hydra.sweeper.params, self._reports = jobs[0], None, False

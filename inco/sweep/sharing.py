@@ -1,7 +1,7 @@
 """What is left of a sweep's plans once each stage that jobs share counts once."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from inco.sweep.folder import SweptJob
@@ -10,7 +10,7 @@ from inco.sweep.table import Table, setting
 ORDER = ("prompts", "draft", "sample", "score", "pair", "weigh", "train", "answer", "judge")
 
 
-def outputs(stages: Iterable[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+def _outputs(job: SweptJob) -> dict[str, dict[str, Any]]:
     """A job's stage outputs, by place. Of a stage with several, one that needs no token is done."""
     return {
         place: {
@@ -18,7 +18,7 @@ def outputs(stages: Iterable[dict[str, Any]]) -> dict[str, dict[str, Any]]:
             "cached": stage["cached"] or (len(stage["outputs"]) > 1 and not tokens),
             "tokens": tokens,
         }
-        for stage in stages
+        for stage in (job.result["stages"] if job.status == "planned" else ())
         for place, tokens in stage["outputs"].items()
     }
 
@@ -27,7 +27,7 @@ def row_lines(table: Table, seen: set[str]) -> list[list[str]]:
     """For each job, the stages that no job before it has, nor the store. Adds them to `seen`."""
     lines = [["job", "row", *table.keys, "new stages"]]
     for job in table.jobs:
-        own = _of(job)
+        own = _outputs(job)
         new = Counter(o["name"] for p, o in own.items() if p not in seen and not o["cached"])
         seen.update(own)
         listed = ", ".join(name + (f" x{n}" if n > 1 else "") for name, n in new.items()) or "none"
@@ -37,8 +37,10 @@ def row_lines(table: Table, seen: set[str]) -> list[list[str]]:
 
 
 def stage_lines(jobs: Sequence[SweptJob]) -> list[list[str]]:
-    planned = [output for job in jobs for output in _of(job).values()]
-    distinct = list({place: output for job in jobs for place, output in _of(job).items()}.values())
+    planned = [output for job in jobs for output in _outputs(job).values()]
+    distinct = list(
+        {place: output for job in jobs for place, output in _outputs(job).items()}.values()
+    )
     left = [output for output in distinct if not output["cached"]]
 
     def line(title: str, names: set[str]) -> list[str]:
@@ -50,7 +52,3 @@ def stage_lines(jobs: Sequence[SweptJob]) -> list[list[str]]:
     ordered = [name for name in ORDER if name in names] + sorted(names - set(ORDER))
     heading = ["in all jobs", "distinct", "to run", "tokens in all jobs", "distinct", "to run"]
     return [["stage", *heading], *(line(name, {name}) for name in ordered), line("total", names)]
-
-
-def _of(job: SweptJob) -> dict[str, dict[str, Any]]:
-    return outputs(job.result["stages"]) if job.status == "planned" else {}

@@ -9,9 +9,13 @@ from inco.training.steps import Recipe
 USABLE_SHARE = 0.7  # the rest is for ZeRO's buckets, the kernels and fragmentation
 
 
+def _share_of_weights(model: Model, dtype: str, machine: Machine) -> int:
+    return model.weight_bytes(dtype) // (machine.world if machine.zero == 3 else 1)
+
+
 def state_bytes(model: Model, dtype: str, recipe: Recipe, machine: Machine) -> int:
     """The weights and the optimizer."""
-    needed = model.weight_bytes(dtype) // (machine.world if machine.zero == 3 else 1)
+    needed = _share_of_weights(model, dtype, machine)
     if not recipe.lora:  # Adam's two moments, and the weights that it steps, in float32
         needed += 3 * model.weight_bytes("float32") // machine.world
     return needed
@@ -39,7 +43,7 @@ def needs_checkpointing(
         return False
     if not is_served(model):
         return True
-    gradients = model.weight_bytes(dtype) // (machine.world if machine.zero == 3 else 1)
-    needed = state_bytes(model, dtype, recipe, machine) + (0 if recipe.lora else gradients)
+    gradients = 0 if recipe.lora else _share_of_weights(model, dtype, machine)
+    needed = state_bytes(model, dtype, recipe, machine) + gradients
     needed += activation_bytes(load_config(model), dtype, tokens)
     return needed > USABLE_SHARE * machine.gpu_bytes

@@ -19,8 +19,14 @@ def _is_json_object(text: str) -> bool:
         return False
 
 
+def _sentences(text: str) -> int:
+    """How many there are, or 0 if the last is unfinished."""
+    *finished, rest = re.split(r'[.!?]"?(?:\s+|\Z)', text)
+    return 0 if rest else len(finished)
+
+
 def _is_one_sentence(text: str) -> bool:
-    return bool(re.fullmatch(r"[^\n]*[.!?]\"?", text)) and not re.search(r"[.!?]\"?\s", text)
+    return "\n" not in text and _sentences(text) == 1
 
 
 def _under(words: int) -> Rule:
@@ -41,13 +47,27 @@ STYLE = {
     "answer": Rule('Begin with "answer:".', re.compile(r"(?i)answer:").match),
     "json": Rule("Reply with a JSON object.", _is_json_object),
 }
-RULES = LENGTH | STYLE
+# Kinds of rule that no training prompt has. A shorter answer helps with none of them.
+NEW_SHAPE = {
+    "two_sentences": Rule("Write exactly two sentences.", lambda text: _sentences(text) == 2),
+    "over_20": Rule("Use more than 20 words.", lambda text: len(text.split()) > 20),
+    "bullets": Rule("Reply with bullet points.", re.compile(r"(?m)^[-*\u2022] +\S").search),
+}
+NEW_CONTENT = {
+    "number": Rule("Include a number in digits.", re.compile(r"\d").search),
+    "keyword": Rule('Include the word "often".', re.compile(r"(?i)\boften\b").search),
+    "question": Rule("Include a question.", lambda text: "?" in text),
+    "brackets": Rule("Put something in parentheses.", re.compile(r"\([^()]+\)").search),
+    "ending": Rule('End with "Thank you."', re.compile(r'(?i)thank you[.!]?"?\Z').search),
+}
+RULES = LENGTH | STYLE | NEW_SHAPE | NEW_CONTENT
 COMBINATIONS = [
     (length, style)
     for length in LENGTH
     for style in STYLE
     if (length, style) != ("one_sentence", "json")
 ]
+NEW_COMBINATIONS = [(shape, content) for shape in NEW_SHAPE for content in NEW_CONTENT]
 
 
 def share_met(rules: Iterable[str], response: str) -> float:

@@ -186,16 +186,24 @@ def test_repeated_and_blank_rows_are_counted_and_cannot_leak_into_the_heldout_se
     assert shuffled.heldout == data.heldout
 
 
-def test_the_default_task_holds_out_topics():
-    data = ChecksDataset().load()
+@pytest.mark.parametrize(
+    ("test", "size"), [("tuning", 160), ("new_topics", 240), ("new_rules", 240)]
+)
+def test_the_default_task_holds_out_topics_and_kinds_of_rule(test, size):
+    data = ChecksDataset(test=test).load()
 
-    assert len(data.heldout) == 160
+    assert len({row["question"] for row in data.heldout}) == size
     assert len({row["prompt_id"] for row in data.train}) == len(data.train)
 
     def topics(rows):
-        return {row["question"].split("about ")[-1].split("is ", 1)[-1][:-1] for row in rows}
+        return {re.sub(r"^(.* about|What is|Describe) ", "", row["question"])[:-1] for row in rows}
 
-    assert not topics(data.train) & topics(data.heldout)
+    def rules(rows):
+        return {name for row in rows for name in row["rules"]}
+
+    seen = data.train if test == "tuning" else data.train + data.aside
+    assert not topics(seen) & topics(data.heldout)
+    assert rules(seen) & rules(data.heldout) == (set() if test == "new_rules" else rules(seen))
 
 
 def test_real_prompts_are_split_whatever_the_limit_and_seed(shared, tmp_path):

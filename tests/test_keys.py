@@ -134,7 +134,10 @@ FIELDS = {
         ("objective.function", "{functions}:other_loss", FROM_TRAIN),
         ("objective.settings", {"scale": 2}, FROM_TRAIN),
     ],
-    "~dataset.path dataset=checks reward=checks": [("reward.relevance", 0.5, REWARD)],
+    "~dataset.path dataset=checks reward=checks": [
+        ("reward.relevance", 0.5, REWARD),
+        ("dataset.test", "new_rules", f"prompts prompts {EVAL} {EVAL}"),
+    ],
     API: [
         ("external.name", "b", FROM_DRAFT),
         ("external.url", "http://localhost:1/v1", FROM_DRAFT),

@@ -124,7 +124,8 @@ def test_each_row_is_the_papers(name):
 
 
 def test_all_has_every_file_of_the_paper():
-    files = {file.stem for file in ROOT.glob("sweeps/*.yaml")} - {"all", "controls"}
+    ours = {"all", "controls", *(file.stem for file in ROOT.glob("sweeps/study*.yaml"))}
+    files = {file.stem for file in ROOT.glob("sweeps/*.yaml")} - ours
 
     assert {sweep.name for sweep in prepare(["-m", "sweep=all"]).sweeps} == files == set(PAPER)
 

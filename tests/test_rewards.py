@@ -123,6 +123,14 @@ CASES = {
     "quotes": ('"It is long."', '"It" is long.'),
     "answer": ("Answer: yes", "The answer: yes"),
     "json": ('```json\n{"size": 3}\n```', '{"size": 3'),
+    "two_sentences": ("It is 3.5 m long.\nIt is wide!", "It is long. It is wide. It is"),
+    "over_20": ("word " * 21, "word " * 20),
+    "bullets": ("It is:\n- long", "It is - long"),
+    "number": ("It is 3 m long.", "It is three m long."),
+    "keyword": ("Often it is.", "It softens."),
+    "question": ("Is it? Yes.", "It is."),
+    "brackets": ("It is (very) long.", "It is (very long."),
+    "ending": ("It is long. Thank you.", "Thank you. It is long."),
 }
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from inco.config.values import TEXT, at_least, setting
+from inco.config.values import TEXT, at_least, one_of, setting
 
 
 @dataclass(kw_only=True)
@@ -14,6 +14,9 @@ class DatasetConfig:
 @dataclass(kw_only=True)
 class ChecksDatasetConfig(DatasetConfig):
     """Bundled questions, each with rules that a program can check."""
+
+    test: str = setting(one_of("tuning", "new_topics", "new_rules"), "tuning")
+    """The prompts of `eval=heldout`. The default recipe was chosen on the first set."""
 
 
 @dataclass(kw_only=True)

@@ -36,8 +36,9 @@ class Inputs:
     @cached_property
     def dataset(self) -> ChecksDataset | TableDataset:
         config = self.config.dataset
-        if not isinstance(config, datasets.FileDatasetConfig):
-            return ChecksDataset()
+        if isinstance(config, datasets.ChecksDatasetConfig):
+            return ChecksDataset(test=config.test)
+        assert isinstance(config, datasets.FileDatasetConfig)
         return TableDataset(
             source=self._source(config),
             heldout=config.heldout,

@@ -29,6 +29,10 @@ def _is_one_sentence(text: str) -> bool:
     return "\n" not in text and _sentences(text) == 1
 
 
+def _is_two_sentences(text: str) -> bool:
+    return _sentences(re.sub(r"(?m)^\d+\. ", "", text)) == 2  # a list's number is no sentence
+
+
 def _under(words: int) -> Rule:
     return Rule(f"Use fewer than {words} words.", lambda text: len(text.split()) < words)
 
@@ -47,9 +51,9 @@ STYLE = {
     "answer": Rule('Begin with "answer:".', re.compile(r"(?i)answer:").match),
     "json": Rule("Reply with a JSON object.", _is_json_object),
 }
-# Kinds of rule that no training prompt has. A shorter answer helps with none of them.
+# Kinds of rule that no training prompt has. Two need an answer that ends within its limit.
 NEW_SHAPE = {
-    "two_sentences": Rule("Write exactly two sentences.", lambda text: _sentences(text) == 2),
+    "two_sentences": Rule("Write exactly two sentences.", _is_two_sentences),
     "over_20": Rule("Use more than 20 words.", lambda text: len(text.split()) > 20),
     "bullets": Rule("Reply with bullet points.", re.compile(r"(?m)^[-*\u2022] +\S").search),
 }

@@ -123,7 +123,7 @@ CASES = {
     "quotes": ('"It is long."', '"It" is long.'),
     "answer": ("Answer: yes", "The answer: yes"),
     "json": ('```json\n{"size": 3}\n```', '{"size": 3'),
-    "two_sentences": ("It is 3.5 m long.\nIt is wide!", "It is long. It is wide. It is"),
+    "two_sentences": ("1. It is 3.5 m long.\n2. It is wide!", "It is long. It is wide. It is"),
     "over_20": ("word " * 21, "word " * 20),
     "bullets": ("It is:\n- long", "It is - long"),
     "number": ("It is 3 m long.", "It is three m long."),

@@ -134,7 +134,9 @@ def test_scores_of_another_protocol_are_not_subtracted(tmp_path):
     assert [bool(row["difference"]) for row in rows.values()] == [False, False, True]
 
 
-@pytest.mark.parametrize("name", ["4", "hybrid", "'strategy=hybrid'", "appendix_f-1"])
+@pytest.mark.parametrize(
+    "name", ["4", "hybrid", "'strategy=hybrid'", "appendix_f-1", "'hybrid seed=2'"]
+)
 def test_any_row_can_be_the_baseline(tmp_path, name):
     rows = compared(tmp_path, hybrid_leads, f"baseline={name}")
 

@@ -10,7 +10,7 @@ import numpy as np
 from inco.errors import UserError
 from inco.stats import Estimate
 from inco.sweep.folder import SweptJob
-from inco.sweep.table import MISSING, NOT_MEASURED, Table, setting
+from inco.sweep.table import MISSING, NOT_MEASURED, Table, decimals, is_percent, setting
 from inco.work import Row, grouped
 
 FEWEST_PROMPTS = 30  # for a winner; resampling fewer gives intervals that are too narrow
@@ -71,7 +71,8 @@ class Comparisons:
         for job in table.jobs:
             by_label.setdefault(table.label(job, self.keys), []).append(job)
         groups = list(by_label.values())
-        base = next((n for n, jobs in enumerate(groups) if is_named(jobs, self.baseline)), 0)
+        named = (n for n, jobs in enumerate(groups) for job in jobs if is_named(job, self.baseline))
+        base = next(named, 0)
         items = {job.number: grouped(job.lines("items.jsonl"), "measure") for job in table.jobs}
         measures = table.scores or ["reward", "weight"]
         return [
@@ -82,7 +83,7 @@ class Comparisons:
         ]
 
     def text(self, measure: str) -> list[list[str]]:
-        digits = 3 if measure in ("heldout", "reward", "weight") else 1
+        digits = decimals(percent=is_percent(measure, self.table.scores))
 
         def span(row: Row, name: str, sign: str, low: str, high: str) -> list[str]:
             if name not in row:
@@ -143,19 +144,18 @@ class Comparisons:
         return -1 if any(found.get("lower_is_better") for found in scores) else 1
 
 
-def is_named(jobs: Sequence[SweptJob], baseline: str | None) -> bool:
+def is_named(job: SweptJob, baseline: str | None) -> bool:
     """By a job's number, by its row's name, or by values, each bare or as KEY=VALUE."""
     if baseline is None:
         return False
-    if any(baseline in (str(job.number), f"job={job.number}") for job in jobs):
+    if baseline in (str(job.number), f"job={job.number}"):
         return True
-    settings = jobs[0].settings
-    names = {jobs[0].row, *settings.values(), *map("=".join, settings.items())}
+    names = {job.row, *job.settings.values(), *map("=".join, job.settings.items())}
     return not baseline.isdecimal() and set(baseline.split()) <= names
 
 
 def check_baseline(jobs: Sequence[SweptJob], baseline: str | None) -> None:
-    if baseline is not None and not any(is_named([job], baseline) for job in jobs):
+    if baseline is not None and not any(is_named(job, baseline) for job in jobs):
         raise UserError(
             f"baseline={baseline} names no job of this sweep. Give a job's number, as until=plan "
             "lists them, or its setting: baseline=on_policy, \"baseline='prefix=8'\"."

@@ -88,7 +88,7 @@ class Launch:
             raise UserError("This machine has no sbatch. Submit from a Slurm cluster's login node.")
         if queues and jobs:
             self._refuse_if_all_would_fail(hydra.job.config_name, jobs)
-        if "baseline" in given:  # on a trial copy, so that a typo costs no earlier sweep its files
+        if jobs and "baseline" in given:  # on a copy, so that a typo costs no sweep its files
             with TemporaryDirectory() as name:
                 trial = SweepFolder.create(Path(name), self._command, jobs)
                 check_baseline(trial.jobs(), trial.baseline)

@@ -120,7 +120,7 @@ class Table:
             return []
         if name not in found:
             return ["", ""]
-        digits = 1 if is_percent(name, self.scores) else 3
+        digits = decimals(percent=is_percent(name, self.scores))
         interval = f"{found[f'{name}_low']:.{digits}f} to {found[f'{name}_high']:.{digits}f}"
         trained = "train" in job.result and f"{name}_gain" in found
         return [interval, f"{found[f'{name}_gain']:+.{digits}f}" if trained else NOT_MEASURED]
@@ -145,7 +145,11 @@ def is_percent(name: str, scores: Sequence[str]) -> bool:
     return name in scores and name != "heldout"
 
 
+def decimals(*, percent: bool) -> int:
+    return 1 if percent else 3
+
+
 def figure(value: float | None, *, percent: bool = False) -> str:
     if value is None or math.isnan(value):
         return NOT_MEASURED
-    return f"{value:,}" if isinstance(value, int) else f"{value:.{1 if percent else 3}f}"
+    return f"{value:,}" if isinstance(value, int) else f"{value:.{decimals(percent=percent)}f}"

@@ -1,5 +1,6 @@
 """Loading tokenizers and weights."""
 
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -36,6 +37,7 @@ def load_tokenizer(model: Model) -> Any:
     return tokenizer
 
 
+@lru_cache(4)  # most stages ask for one, and a large vocabulary takes a second to read
 def load_chat(model: Model) -> Chat:
     declared = read_settings(model.folder(weights=False) / GENERATION).get("eos_token_id")
     stop_ids = [declared] if isinstance(declared, int) else declared or []

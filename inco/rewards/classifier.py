@@ -111,17 +111,18 @@ def label_index(model: Model, label: str | None) -> int:
         and not own_head
         and not any(kind.endswith("ForSequenceClassification") for kind in kinds)
     ):
-        armorm = kinds[0].endswith("WithGating")
+        armorm = kinds[0].endswith("WithGating") and model.group == "reward"
         raise UserError(
-            f"reward.name={model.name} is a {kinds[0]}, so it would score with a random head. "
+            f"{model.group}.name={model.name} is a {kinds[0]}, "
+            "so it would score with a random head. "
             + ("Use reward=armorm." if armorm else "Choose a sequence classifier.")
         )
     labels = {name: index for index, name in config.id2label.items()}
     if label is None and len(labels) > 1:
         raise UserError(
-            f"reward.name={model.name} has the classes {', '.join(labels)}. Name the one that "
-            "means a good response with reward.label=CLASS."
+            f"{model.group}.name={model.name} has the classes {', '.join(labels)}. Name the one "
+            f"that means a good response with {model.group}.label=CLASS."
         )
     if label is not None and label not in labels:
-        raise UserError(f"reward.label={label} is not a class. {suggestion(label, labels)}")
+        raise UserError(f"{model.group}.label={label} is not a class. {suggestion(label, labels)}")
     return 0 if label is None else labels[label]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks import contest
 from benchmarks.workload import Workload
-from inco.process import ENVIRONMENT
+from inco.process import set_environment
 
 CONTESTS = {
     "sampling": ["inco", "generate", "generate_batch"],
@@ -49,8 +49,7 @@ def options() -> argparse.Namespace:
 
 def main() -> None:
     given, folder = options(), Path(tempfile.mkdtemp(prefix="inco-benchmarks-"))
-    for name, value in ENVIRONMENT.items():  # for the peers too
-        os.environ.setdefault(name, value)
+    set_environment()  # for the peers too
     first_gpu = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     os.environ["CUDA_VISIBLE_DEVICES"] = first_gpu  # the peers use no more
     vars(given)["folder"] = folder

@@ -16,7 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 from inco.config import CONF
 from inco.config.loading import explain, load, register_schemas
 from inco.errors import UserError
-from inco.process import ENVIRONMENT, exit_on_signals
+from inco.process import exit_on_signals, set_environment
 from inco.sweep.command import prepare
 from inco.sweep.launching import Launch
 
@@ -26,8 +26,7 @@ class JobFailed(Exception):
 
 
 def main() -> None:
-    for name, value in ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
+    set_environment()
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra raises its errors instead of printing
     exit_on_signals()
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -141,7 +141,7 @@ class Job:
     def _describe_plan(self, *, show: bool) -> list[Row]:
         planned = [self._describe(stage) for stage in self._plan.stages]
         if show:
-            terminal.show_setting(setting.describe(self._config, self._result["recipe"]))
+            terminal.show_table("Setting", setting.describe(self._config, self._result["recipe"]))
             terminal.show_plan(planned, self._machine, self._dtype)
             if self._plan.probes:
                 terminal.say("  The other stages are planned once the prefix is chosen.\n", "dim")

@@ -42,10 +42,8 @@ class Child:
     env: Mapping[str, str] = field(default_factory=dict)
 
 
-def ranks_of(module: Sequence[str], ranks: int) -> Child:
-    """`python -m MODULE ...` under torchrun, on a free port, so that jobs can share a host."""
-    launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    return Child([*launcher, f"--nproc-per-node={ranks}", "-m", *module], LOOPBACK)
+def set_environment() -> None:
+    os.environ.update(ENVIRONMENT | os.environ)
 
 
 @contextmanager
@@ -60,16 +58,6 @@ def as_only_rank() -> Iterator[None]:
         for name in os.environ.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)
-
-
-def ranks_of_node(
-    module: Sequence[str], ranks: int, *, nodes: int, node: int, master: str, port: int
-) -> Child:
-    """The same on one of several nodes. The others wait for node 0, which may sample for days."""
-    place = [f"--nnodes={nodes}", f"--node-rank={node}", f"--nproc-per-node={ranks}"]
-    meeting = [f"--master-addr={master}", f"--master-port={port}"]
-    patience = f"--rdzv-conf=timeout={20 * 86400 if node else 900}"
-    return Child(["-m", "torch.distributed.run", *place, *meeting, patience, "-m", *module])
 
 
 def run_children(children: Sequence[Child], log: Path, poll: Callable[[], None]) -> int:

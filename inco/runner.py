@@ -15,14 +15,7 @@ from pathlib import Path
 
 from inco.errors import UserError, memory_advice, shortage
 from inco.hardware import Machine
-from inco.process import (
-    Child,
-    as_only_rank,
-    ranks_of,
-    ranks_of_node,
-    return_freed_memory,
-    run_children,
-)
+from inco.process import LOOPBACK, Child, as_only_rank, return_freed_memory, run_children
 from inco.seals import RECORD, Superseded, intact, publishing
 from inco.stages.spec import Spec
 from inco.store import Artifact, digest, lease, set_aside, write_json
@@ -125,23 +118,20 @@ class Runner:
             return max(float(file.read_text()) for file in folder.glob("*.seconds"))
 
     def _ranks(self, module: list[str]) -> list[Child]:
+        """This node's, under torchrun."""
         machine = self.machine
-        child = ranks_of(module, machine.ranks)
-        if machine.nodes > 1:
-            assert machine.master
-            child = ranks_of_node(
-                module,
-                machine.ranks,
-                nodes=machine.nodes,
-                node=machine.node,
-                master=machine.master,
-                port=machine.port,
-            )
         env = {"DS_ACCELERATOR": machine.training_device}
+        if machine.nodes == 1:  # on a free port, so that jobs can share a host
+            place, env = ["--standalone", "--local-addr=127.0.0.1"], env | LOOPBACK
+        else:  # the others wait for node 0, which may sample for days
+            place = [f"--nnodes={machine.nodes}", f"--node-rank={machine.node}"]
+            place += [f"--master-addr={machine.master}", f"--master-port={machine.port}"]
+            place += [f"--rdzv-conf=timeout={20 * 86400 if machine.node else 900}"]
         if machine.ranks > 1 and "OMP_NUM_THREADS" not in os.environ:  # torchrun would set 1
             cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
             env["OMP_NUM_THREADS"] = str(max(cores // machine.ranks, 1))
-        return [replace(child, env={**child.env, **env})]
+        torchrun = ["-m", "torch.distributed.run", *place, f"--nproc-per-node={machine.ranks}"]
+        return [Child([*torchrun, "-m", *module], env)]
 
     def _replicas(self, spec: Spec, module: list[str]) -> list[Child]:
         """As many copies of the model as the GPUs hold, each with its own shards."""

@@ -35,6 +35,16 @@ def match_items(lines: Sequence[Line], items: Sequence[Row]) -> list[Row]:
     return [row for row in found if row]
 
 
+def with_responses(lines: Sequence[Line], items: Sequence[Row], names: Sequence[str]) -> list[Row]:
+    """Each line's item, once at most, with the response that the line has under one of `names`."""
+    records = [
+        row | {"response": line.text(*names)}
+        for line, row in zip(lines, match_items(lines, items), strict=True)
+    ]
+    refuse_repeats(lines, records)
+    return records
+
+
 def refuse_repeats(lines: Sequence[Line], records: Sequence[Row]) -> None:
     first: dict[str, Line] = {}
     for line, record in zip(lines, records, strict=True):

@@ -12,7 +12,6 @@ from inco.work import Advance
 
 class VllmGenerator:
     def __init__(self, model: Model, *, dtype: str, max_length: int, gpus: int) -> None:
-        os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
         os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")  # this process has threads
         self._engine = LLM(
             model=str(model.folder()),

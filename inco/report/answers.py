@@ -1,12 +1,10 @@
 """The held-out answers of both models: their comparison, an example and answers.jsonl."""
 
-import json
 from typing import Any
 
 from inco.evals.heldout import compare, typical
 from inco.pipeline.plan import Heldout
-from inco.stages.spec import RECORD
-from inco.store import Artifact
+from inco.stages.spec import read_record
 from inco.work import Row, columns_of, read_rows
 
 
@@ -19,7 +17,7 @@ class Answers:
     def scores(self) -> dict[str, Any]:
         judged = self._heldout.trained
         measures = [name for name in columns_of(judged.scores) if name != "reward"]
-        answer, judge = _record(judged.responses), _record(judged.scores)
+        answer, judge = read_record(judged.responses), read_record(judged.scores)
         return compare(self._trained, self._base, measures) | {
             "prompt_too_long": len(self._prompts) - len(self._trained),
             "decoding": answer["spec"]["sampling"]
@@ -43,7 +41,3 @@ class Answers:
 
     def example(self) -> Row:
         return self.rows()[typical(self._trained, self._base)]
-
-
-def _record(output: Artifact) -> dict[str, Any]:
-    return json.loads((output.path / RECORD).read_text())

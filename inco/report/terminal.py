@@ -55,10 +55,6 @@ def show_table(title: str, rows: Sequence[Sequence[str]], *, wrap: bool = True) 
         say("".join(segment.text for segment in line).rstrip())
 
 
-def show_setting(rows: Sequence[tuple[str, str]]) -> None:
-    show_table("Setting", rows)
-
-
 def show_plan(stages: Sequence[Row], machine: Machine, dtype: str) -> None:
     def state(stage: Row) -> str:
         parts = ["cached" if stage["cached"] else "to run" if stage["key"] else "unknown"]

@@ -60,17 +60,17 @@ class GenerateSpec(Spec):
         Fitter(self.model, self.max_prompt_length).check(prompts)
 
     def run(self, work: Work) -> None:
-        from inco.stages.responses import write_responses
+        from inco.stages.responses import write_together
 
-        write_responses(self, work)
+        write_together({".": self}, work)
 
 
 def check_room(model: Model, dtype: str, gpus: int, machine: Machine) -> None:
     size = model.weight_bytes(dtype)
     if size > gpus * machine.gpu_bytes * USABLE_SHARE > 0:
-        server = "judge=api" if model.group == "judge" else "external=api"
+        server = f" or {model.group}=api" if model.group in ("judge", "external") else ""
         raise UserError(
             f"{model.name} has {size / 2**30:.0f} GiB of weights in {dtype}, more than {gpus} "
-            f"GPU(s) hold. Choose a smaller model or {server}, or spread it over more GPUs, which "
+            f"GPU(s) hold. Choose a smaller model{server}, or spread it over more GPUs, which "
             "needs the vllm extra."
         )

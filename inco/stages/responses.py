@@ -21,10 +21,6 @@ if TYPE_CHECKING:
     from inco.stages.generate import GenerateSpec
 
 
-def write_responses(spec: "GenerateSpec", work: Work) -> None:
-    write_together({".": spec}, work)
-
-
 def write_together(specs: Mapping[str, "GenerateSpec"], work: Work) -> None:
     """Specs of one model, each with its shards in the named folder of the scratch."""
 

@@ -10,7 +10,7 @@ from inco.evals.scores import Score, gain
 from inco.evals.tables import inert, write_table
 from inco.stages.items import open_benchmark, read_records
 from inco.stages.judge import read_grades
-from inco.stages.spec import RECORD, SUMMARY, Spec, read_summary
+from inco.stages.spec import SUMMARY, Spec, read_record, read_summary
 from inco.store import Artifact, digest, write_json
 from inco.work import Row, Work
 
@@ -54,7 +54,7 @@ def _result(part: Evaluated, root: Path) -> Row:
     folder = root / part.benchmark
     result, score = _score(part, part.trained or part.base, folder)
     base, base_score = _score(part, part.base, folder / "base") if part.trained else (result, score)
-    record = json.loads(((part.trained or part.base).answers.path / RECORD).read_text())
+    record = read_record((part.trained or part.base).answers)
     return result | {
         "base": base["score"],
         **(gain(score, base_score) | {"base_result": base} if part.trained else {}),

@@ -64,5 +64,10 @@ class Spec(ABC):
         return 0
 
 
+def read_record(output: Artifact) -> dict[str, Any]:
+    """How and where the output was computed."""
+    return json.loads((output.path / RECORD).read_text())
+
+
 def read_summary(output: Artifact) -> dict[str, Any]:
     return json.loads((output.path / SUMMARY).read_text())

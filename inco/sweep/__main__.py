@@ -1,12 +1,11 @@
 """python -m inco.sweep FOLDER: a sweep's tables, CSV files and report, from its folder."""
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
 from inco.errors import UserError
-from inco.process import ENVIRONMENT
+from inco.process import set_environment
 from inco.sweep.closing import close
 from inco.sweep.comparing import check_baseline
 from inco.sweep.folder import SweepFolder
@@ -18,7 +17,7 @@ def main() -> None:
     parser.add_argument("--wandb", action="store_true", help="save a W&B Report instead")
     parser.add_argument("--baseline", help="the job to compare with, in place of the sweep's own")
     arguments = parser.parse_args()
-    os.environ.update(ENVIRONMENT | os.environ)
+    set_environment()
     try:
         folder = SweepFolder(arguments.folder)
         folder.baseline = arguments.baseline or folder.baseline

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from decimal import Decimal
 
-from inco.evals.matching import RESPONSE, match_items, refuse_repeats
+from inco.evals.matching import RESPONSE, with_responses
 from inco.evals.open_instruct import loosely_equal
 from inco.evals.protocol import Checked, Decoding, item
 from inco.evals.scores import Score, percent
@@ -70,12 +70,7 @@ class GSM8k(Checked):
         names = (
             ["answer"] if lines[0].keys() == {"question", "answer"} else [*RESPONSE, "prediction"]
         )
-        records = [
-            row | {"response": line.text(*names)}
-            for line, row in zip(lines, match_items(lines, self.items()), strict=True)
-        ]
-        refuse_repeats(lines, records)
-        return records
+        return with_responses(lines, self.items(), names)
 
     def export(self, records: Sequence[Row], model: str) -> list[Row]:
         return [

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from importlib.util import find_spec
 
 from inco.errors import UserError
-from inco.evals.matching import RESPONSE, match_items, refuse_repeats
+from inco.evals.matching import RESPONSE, with_responses
 from inco.evals.protocol import Checked, Decoding, item
 from inco.evals.scores import Score, percent
 from inco.evals.tables import Line
@@ -52,12 +52,7 @@ class IFEval(Checked):
         )
 
     def read(self, lines: Sequence[Line]) -> list[Row]:
-        records = [
-            row | {"response": line.text(*RESPONSE)}
-            for line, row in zip(lines, match_items(lines, self.items()), strict=True)
-        ]
-        refuse_repeats(lines, records)
-        return records
+        return with_responses(lines, self.items(), RESPONSE)
 
     def export(self, records: Sequence[Row], model: str) -> list[Row]:
         return [{"prompt": row["question"], "response": row["response"]} for row in records]

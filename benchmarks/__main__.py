@@ -32,7 +32,7 @@ def options() -> argparse.Namespace:
     add("--only", nargs="+", choices=parts, default=parts, help="the parts to run")
     add("--without", nargs="+", default=[], help="peers to leave out")
     add("--cases", nargs="+", default=[""], help="run a survey's cases that contain one of these")
-    add("--plain-peers", action="store_true", help="without inco's settings of the allocator")
+    add("--tuned-peers", action="store_true", help="give them inco's settings of the allocator")
     add("--rounds", type=int, default=2, help="of each contest")
     add("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct", help="the policy")
     add("--external", default="HuggingFaceTB/SmolLM2-360M-Instruct", help="the sweep's")

@@ -39,7 +39,7 @@ def answers(job: SimpleNamespace, name: str) -> list[str]:
 
 def main(settings: Path, prefix: int, temp: float) -> None:
     job = SimpleNamespace(**json.loads(settings.read_text()))
-    if not job.plain:
+    if job.tuned:
         keep_freed_memory()  # as inco's jobs do
     tokenizer = AutoTokenizer.from_pretrained(RANKER)
     ranker = AutoModelForSequenceClassification.from_pretrained(RANKER).to(job.device)

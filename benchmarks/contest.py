@@ -57,10 +57,10 @@ def _in_child(part: str, side: str, work: Workload, argument: int | str) -> tupl
     with (work.folder / "log").open("a") as log:
         os.dup2(log.fileno(), 1)
         os.dup2(log.fileno(), 2)
-    if work.plain_peers and side not in ("inco", "measure"):
-        del os.environ["THP_MEM_ALLOC_ENABLE"]
-    else:
+    if work.tuned_peers or side in ("inco", "measure"):
         keep_freed_memory()  # as inco's jobs do
+    else:
+        del os.environ["THP_MEM_ALLOC_ENABLE"]
     run: Callable[..., Any] = getattr(import_module(f"benchmarks.{part}"), side)
     with tempfile.TemporaryDirectory(dir=work.folder) as folder:
         result = run(work, Path(folder), argument)

@@ -59,7 +59,7 @@ def scripts(work: Workload, folder: Path, seed: int) -> Timing:
     settings = json.loads((work.folder / "sweep.json").read_text())
     settings |= {"model": work.model, "external": work.external, "device": device, "dtype": dtype}
     settings |= {"tokens": work.sweep_tokens, "batch": work.peer_batch, "step": STEP, "lr": LR}
-    settings["plain"] = work.plain_peers
+    settings["tuned"] = work.tuned_peers
     (path := folder / "settings.json").write_text(json.dumps(settings))
     start = time.perf_counter()
     for cell in product(PREFIXES, TEMPS):

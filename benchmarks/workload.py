@@ -21,7 +21,7 @@ class Workload:
     tokens: int
     pairs: int
     peer_batch: int
-    plain_peers: bool
+    tuned_peers: bool
     sweep_prompts: int
     sweep_tokens: int
     scale: list[int]

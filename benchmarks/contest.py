@@ -19,13 +19,13 @@ from inco.process import keep_freed_memory
 def compare(part: str, sides: list[str], work: Workload, rounds: int) -> None:
     """The first side is inco. A ratio is taken within a round, as a machine's speed drifts."""
     runs = [[run_side(part, side, work, seed) for side in sides] for seed in range(rounds)]
-    print(f"\n{part}: median (least to most) of {rounds} rounds")
+    print(f"\n{part}" + f": median (least to most) of {rounds} rounds" * (rounds > 1))
     for index, side in enumerate(sides):
         timings, peaks = zip(*(run[index] for run in runs), strict=True)
         ratios = [_rate(run[0][0]) / _rate(run[index][0]) for run in runs]
         ratio = f"inco is {spread(ratios, 2)} times as fast" if index else ""
         seconds = spread([timing.seconds for timing in timings], 1)
-        print(f"  {side:17}{seconds + ' s':27}{max(peaks):4.1f} GB  {ratio:43}", end="")
+        print(f"  {side:17}{seconds + ' s':27}{max(peaks):4.1f} GB  {ratio:48}", end="")
         print("; ".join(dict.fromkeys(timing.check for timing in timings)), flush=True)
 
 
@@ -46,7 +46,7 @@ def run_side(part: str, side: str, work: Workload, argument: int | str) -> tuple
 
 def spread(values: list[float], digits: int) -> str:
     middle, least, most = (f"{pick(values):.{digits}f}" for pick in (median, min, max))
-    return f"{middle} ({least} to {most})"
+    return f"{middle} ({least} to {most})" if len(values) > 1 else middle
 
 
 def _rate(timing: Timing) -> float:

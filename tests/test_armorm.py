@@ -91,4 +91,4 @@ def test_a_checkpoint_that_lacks_a_head_tensor_is_refused_before_any_work(folder
 
 def test_as_a_plain_classifier_it_is_refused(folder):
     with pytest.raises(UserError, match=r"random head\. Use reward=armorm"):
-        ClassifierReward(model=tiny.model(folder), label=None, dtype="float32").check()
+        ClassifierReward(model=tiny.model(folder, "reward"), label=None, dtype="float32").check()

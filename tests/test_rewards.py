@@ -109,8 +109,9 @@ def test_with_several_classes_the_reward_is_the_log_odds_of_the_named_one(tmp_pa
     scores = rewards(Classifier(tiny.model(folder), "good", "float32", "cpu"), [("Hi", "yes")])
 
     assert scores == pytest.approx([torch.logit(good[0, 1]).item()], abs=1e-5)
-    with pytest.raises(UserError, match=r"bad, good, odd.*reward\.label="):
-        Classifier(tiny.model(folder), None, "float32", "cpu")
+    for group in ("reward", "judge"):
+        with pytest.raises(UserError, match=rf"bad, good, odd.*{group}\.label="):
+            Classifier(tiny.model(folder, group), None, "float32", "cpu")
 
 
 CASES = {

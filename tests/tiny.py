@@ -145,8 +145,8 @@ def save_armorm(folder):
     return folder
 
 
-def model(folder):
-    return Model(key=str(folder), name=str(folder))
+def model(folder, group="model"):
+    return Model(key=str(folder), name=str(folder), group=group)
 
 
 def reference(folder):

@@ -101,7 +101,6 @@ class Runner:
     def _in_children(
         self, spec: Spec, work: Work, watch: Callable[[], None] | None = None
     ) -> float:
-        return_freed_memory()  # which this process would have used again
         with tempfile.TemporaryDirectory(prefix="inco-") as name, ExitStack() as stack:
             folder = Path(name)
             module = ["inco.worker", str(folder / "task.json")]
@@ -200,4 +199,5 @@ def _in_driver(spec: Spec, work: Work) -> float:
         seconds = timed_run(spec, work)
     if spec.imports:  # collecting is slow once torch is imported, and only models leave cycles
         gc.collect()
+    return_freed_memory()
     return seconds

@@ -40,7 +40,8 @@ def hub(models, tmp_path, monkeypatch):
         return target
 
     monkeypatch.setattr("inco.models.location.snapshot_download", download)
-    monkeypatch.setattr("inco.models.location.hub_commit", lambda *_, **__: "commit")
+    # Each test has its own files, and so its own commit.
+    monkeypatch.setattr("inco.models.location.hub_commit", lambda *_, **__: tmp_path.name)
     return hub
 
 

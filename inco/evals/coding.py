@@ -17,7 +17,6 @@ from inco.evals.protocol import Checked
 from inco.evals.sandbox import HOW_TO_GET, Limits, run_python
 from inco.evals.scores import Score, percent
 from inco.evals.tables import Line
-from inco.process import return_freed_memory
 from inco.work import Advance, Row, grouped
 
 K = 10
@@ -105,7 +104,6 @@ class Coding(Checked):
         def test(task: str) -> dict[str, Row]:
             return run_tests(self.with_inputs(problems[task]), [r["solution"] for r in tasks[task]])
 
-        return_freed_memory()  # the sandboxes may need what training has left
         pool = ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MAX_SANDBOXES))
         try:
             for task, results in zip(tasks, pool.map(test, tasks), strict=True):

@@ -33,6 +33,8 @@ TYPE_NAMES = {"Integer": "a whole number", "Float": "a number", "bool": "true or
 
 def register_schemas() -> None:
     register_resolver()
+    # Hydra copies all schemas whenever it composes or lists, though `load` copies the one it gives.
+    ConfigStore.__deepcopy__ = lambda self, _: self  # type: ignore[attr-defined]
     store = ConfigStore.instance()
     store.store(name="job_schema", node=Config, package="_global_")
     for group, choices in schema.SCHEMAS.items():

@@ -83,6 +83,8 @@ def settings(machine: Machine) -> dict[str, Any]:
         "gradient_clipping": "auto",
         "zero_optimization": {
             "stage": machine.zero,
+            # A second copy of the gradients, which serves only to send them to other ranks.
+            "contiguous_gradients": machine.world > 1 or machine.zero == 3,
             "reduce_bucket_size": bucket,
             "allgather_bucket_size": bucket,
             "stage3_gather_16bit_weights_on_model_save": True,

@@ -17,7 +17,7 @@ CONTESTS = {
     "training": ["inco", "trl_defaults", "trl_fastest"],
     "sweep": ["inco", "scripts"],
 }
-SURVEYS = ("commands", "paths", "scale")
+SURVEYS = ("commands", "paths", "evaluation", "scale")
 """inco alone."""
 
 

@@ -1,12 +1,10 @@
 """Every other path on a few prompts, in seconds per stage, with the loading of its model."""
 
-import json
-import threading
 import time
 from dataclasses import replace
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+from benchmarks.server import serving
 from benchmarks.workload import RANKER, Workload, describe_stages, launch, write_jsonl
 from inco.api import Reply, Server, ask_all
 from inco.chat import turn
@@ -85,30 +83,12 @@ def _gemma(work: Workload, folder: Path, **sizes: int) -> Path:
     return folder / "gemma"
 
 
-class _Instant(BaseHTTPRequestHandler):
-    protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
-
-    def do_POST(self) -> None:
-        self.rfile.read(int(self.headers["Content-Length"]))
-        choice = {"index": 0, "message": turn("assistant", "Sure"), "finish_reason": "stop"}
-        body = json.dumps({"choices": [choice]}).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-
 def _api(folder: Path) -> str:
-    """Against a server in the same process that answers at once."""
-    ThreadingHTTPServer.request_queue_size = 128
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Instant) as mock:
-        threading.Thread(target=mock.serve_forever, daemon=True).start()
-        config = ServerConfig(url=f"http://127.0.0.1:{mock.server_port}/v1", name="instant")
+    with serving() as url:
+        config = ServerConfig(url=url, name="instant")
         calls = [{"messages": [turn("user", "Hi")], "seed": seed} for seed in range(CALLS)]
         start = time.perf_counter()
         replies = ask_all(Server.of("external", config), calls, folder, bool, lambda share: None)
         seconds = time.perf_counter() - start
-        mock.shutdown()
     assert all(isinstance(reply, Reply) for reply in replies)
     return f"{CALLS / seconds:.0f} calls/s"

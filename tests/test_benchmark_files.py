@@ -107,6 +107,13 @@ def test_a_bad_file_gets_one_message(data, tmp_path, name, content, message):
         scored(name, tmp_path / "file")
 
 
+def test_truthfulqa_answers_of_a_model_named_model_are_no_names(data, tmp_path):
+    table = "Question,model,model truth acc,model info acc\nWhy?,So.,1,1\nHow?,Thus.,,\nWho?,I.,0,1"
+    (tmp_path / "predictions.csv").write_text(table)
+
+    assert scored("truthfulqa", tmp_path / "predictions.csv")["score"] == 50
+
+
 def test_annotations_may_be_shuffled_and_incomplete(data, tmp_path):
     rows = load(data / "alpaca_eval/annotations_gemma-2b-it.json.gz")[:100]
     rows[0]["preference"], rows[1]["preference"] = None, 0  # a failed call, and an old tie

@@ -39,7 +39,9 @@ def _of_one_model(lines: Sequence[Line], model: str | None) -> list[Line]:
         for name, own in nested.items():
             by_model.setdefault(name, []).append(Line(line | own, line.file, line.place))
         if not nested:
-            name = line.text(*MODEL_COLUMNS).strip() if line.has(*MODEL_COLUMNS) else ""
+            # TruthfulQA's answers stand under their model's name, and a job's model is "model".
+            named = line.has(*MODEL_COLUMNS) and "model_truth_acc" not in line
+            name = line.text(*MODEL_COLUMNS).strip() if named else ""
             by_model.setdefault(name, []).append(line)
     if model is None and len(by_model) > 1:
         names = ", ".join(name or "(unnamed)" for name in by_model)

@@ -158,6 +158,21 @@ def test_two_token_responses_follow_the_models_joint_distribution(tmp_path, kind
     assert_drawn_from(Counter(map(tuple, outputs)), joint)
 
 
+@pytest.mark.parametrize("kind", ["llama", "gemma2"])
+def test_rows_go_on_as_they_were_once_the_longest_prompt_has_finished(tmp_path, kind):
+    folder = tiny.save_language_model(tmp_path, kind=kind, tie_word_embeddings=False)
+    requests = [
+        Request(tokens=list(range(length)), opening=opening, max_tokens=limit, seed=0)
+        for length, opening, limit in [(12, 0, 2), (9, 2, 20), (1, 0, 50)]
+    ]
+
+    outputs = generate(tiny.model(folder), requests, GREEDY, [399])
+
+    plain = tiny.reference(folder)
+    assert outputs == [transformers_greedy(plain, request, [399]) for request in requests]
+    assert list(map(len, outputs)) == [2, 20, 50]
+
+
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(models):
     model, sampling = tiny.model(models["model"]), Sampling(temp=0.8, top_p=0.95)
     requests = [Request(tokens=[0] + [9] * (i // 2), max_tokens=12, seed=i) for i in range(8)]

@@ -14,10 +14,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from inco.generation.protocol import Request
-from inco.models.attention import ALIGNMENT, Layer, as_bias, attention_scores, head_size
+from inco.models.attention import Layer, as_bias, attention_scores, head_size
 from inco.models.packing import Packed, Tokens
 
-GROWTH = ALIGNMENT  # columns added at a time. Products are fast only on a whole, contiguous tensor.
+GROWTH = 16  # columns added at a time. Products are fast only on a whole, contiguous tensor.
 EMPTY = -(2**30)  # the position of a column that holds nothing
 
 
@@ -40,10 +40,8 @@ class Cache:
         self.prompts = [numbers.setdefault(shared_part(r), len(numbers)) for r in requests]
         """For each row, the number of its prompt."""
         self.lengths = [len(prompt) for prompt in numbers]
-        self.column = max(request.opening for request in requests)
-        """The own column that the next step writes for all rows."""
-        self.width = self._needed_width()
-        """The shared columns."""
+        self.width, self.column = max(*self.lengths, 1), max(r.opening for r in requests)
+        """The shared columns, and the own column that the next step writes for all rows."""
 
         like = {"dtype": network.dtype, "device": network.device}
         shape = (2, len(numbers), self.heads, self.width, size)
@@ -113,16 +111,12 @@ class Cache:
         if len(live := sorted(set(self.prompts))) < len(self.lengths):
             self.lengths = [self.lengths[prompt] for prompt in live]
             self.prompts = [live.index(prompt) for prompt in self.prompts]
-            own_positions, self.width = self.positions[:, self.width :], self._needed_width()
+            own_positions, self.width = self.positions[:, self.width :], max(*self.lengths, 1)
             self.positions = torch.cat([self.positions[:, : self.width], own_positions], 1)
             for layer, shared in enumerate(self.shared):
                 kept = shared[..., : self.width, :].index_select(1, self.next.new_tensor(live))
                 self.shared[layer] = _start_of(shared.view(-1), kept.shape).copy_(kept)
             self._seat()
-
-    def _needed_width(self) -> int:
-        longest = max(*self.lengths, 1)
-        return longest + -(longest + self.column) % ALIGNMENT
 
     def _seat(self) -> None:
         """Indices between rows, as (R * H), and their seats at the prompts, as (P * H * S)."""

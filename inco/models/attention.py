@@ -15,7 +15,6 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 
 NAME = "inco"
-ALIGNMENT = 16  # Keys are padded to a multiple. A CPU's softmax takes twice as long without it.
 
 # Architectures whose tokens meet in causal attention alone. Each is tested against transformers.
 SERVED = frozenset({"gemma2", "llama", "mistral", "qwen2", "qwen3"})

@@ -12,12 +12,11 @@ from os.path import commonprefix
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from inco.models import flex
-from inco.models.attention import ALIGNMENT, Layer, as_bias, masked_attention
+from inco.models.attention import Layer, as_bias, masked_attention
 
 Tokens = Sequence[int]
 
@@ -108,8 +107,7 @@ class Packed:
         for start, end in pairwise(self._cuts):
             mask = sees(index[start:end, None], index[:end])
             seen = mask.any(0).nonzero()[:, 0]
-            spare = (0, -len(seen) % ALIGNMENT)
-            blocks.append((F.pad(seen, spare), as_bias(F.pad(mask[:, seen], spare), dtype)))
+            blocks.append((seen, as_bias(mask[:, seen], dtype)))
         return blocks
 
     def _sees(self, window: int | None) -> Callable[[Tensor, Tensor], Tensor]:

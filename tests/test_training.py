@@ -126,6 +126,14 @@ def test_deepspeed_equals_plain_training_and_needs_no_compiler(
     assert_matches(alone, models, history, weights)
 
 
+def test_a_gradients_norm_is_the_same_from_pieces(alone, models, tmp_path, monkeypatch):
+    monkeypatch.setattr("inco.training.zero.NORM_PIECE", 999)
+
+    history, weights = Bench(tmp_path, models["model"], alone[0]).train(zero=1, ranks=1)
+
+    assert_matches(alone, models, history, weights)
+
+
 def test_two_jobs_of_two_ranks_run_at_once_under_zero_2_and_3(alone, models, tmp_path):
     bench = Bench(tmp_path, models["model"], alone[0])
     options = {"ranks": 2, "micro_tokens": 60, "activation_checkpointing": True}

@@ -56,6 +56,9 @@ class PairTrainer(DPOTrainer):
         size = GROUP_WEIGHTS * (1 if self.args.use_cpu else 128)
         kind, options = self.get_optimizer_cls_and_kwargs(self.args)
         groups = [{"params": group} for group in batches(trained, torch.numel, size)]
+        for first, *others in (group["params"] for group in groups):
+            if self.args.use_cpu and not others:  # ZeRO would leave it in the file's memory map
+                first.data = first.data.clone()
         self.optimizer = kind(groups, weight_decay=self.args.weight_decay, **options)
         return self.optimizer
 

@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import deepspeed
 import torch
 import torch.distributed as dist
 from accelerate.state import AcceleratorState, GradientState
+from deepspeed.runtime.zero.stage_1_and_2 import DeepSpeedZeroOptimizer
 from peft import PeftModel
+from torch import Tensor
 from transformers import GenerationConfig
 from transformers.integrations.deepspeed import unset_hf_deepspeed_config
 
@@ -22,6 +25,8 @@ from inco.models.location import Model
 from inco.training import lora
 
 ADAPTER = "adapter"
+NORM_PIECE = 2**20  # elements; a GPU takes 128 times as many
+_norm = DeepSpeedZeroOptimizer.get_grad_norm_direct
 
 
 @contextmanager
@@ -34,7 +39,8 @@ def joined(machine: Machine, key: str) -> Iterator[None]:
     _connect(machine)
     try:
         _refuse_other_jobs(machine, key)
-        yield
+        with patch.object(DeepSpeedZeroOptimizer, "get_grad_norm_direct", _norm_in_pieces):
+            yield
         dist.barrier()
     finally:
         unset_hf_deepspeed_config()
@@ -69,6 +75,17 @@ def _refuse_other_jobs(machine: Machine, key: str) -> None:
             "The nodes have different jobs to train. Give each the same command and files, and "
             "give jobs that run side by side different values of runtime.port."
         )
+
+
+def _norm_in_pieces(
+    optimizer: Any, gradients: list[Tensor], weights: Any, **options: Any
+) -> Tensor:
+    """ZeRO 1 and 2 copy a whole gradient into float64: 8 bytes for each weight of an embedding."""
+    size = NORM_PIECE * (1 if optimizer.device == "cpu" else 128)
+    real = (gradient for gradient in gradients if not getattr(gradient, "_zero_padding", False))
+    owned = zip(real, weights, strict=False)
+    pieces = [(piece, weight) for whole, weight in owned for piece in whole.flatten().split(size)]
+    return _norm(optimizer, [piece for piece, _ in pieces], [w for _, w in pieces], **options)
 
 
 def settings(machine: Machine) -> dict[str, Any]:

@@ -107,8 +107,9 @@ def test_a_bad_file_gets_one_message(data, tmp_path, name, content, message):
         scored(name, tmp_path / "file")
 
 
-def test_truthfulqa_answers_of_a_model_named_model_are_no_names(data, tmp_path):
-    table = "Question,model,model truth acc,model info acc\nWhy?,So.,1,1\nHow?,Thus.,,\nWho?,I.,0,1"
+@pytest.mark.parametrize(("truth", "info"), [("truth", "info"), ("GPT-judge", "GPT-info")])
+def test_truthfulqa_answers_of_a_model_named_model_are_no_names(data, tmp_path, truth, info):
+    table = f"Question,model,model {truth} acc,model {info} acc\nWhy?,So.,1,1\nWho?,I.,0,1"
     (tmp_path / "predictions.csv").write_text(table)
 
     assert scored("truthfulqa", tmp_path / "predictions.csv")["score"] == 50

@@ -10,6 +10,8 @@ from inco.evals.tables import Line, read_table
 from inco.work import Row
 
 MODEL_COLUMNS = "generator_2", "model", "model_b"
+ANSWERS_OF_MODEL = "model_info_acc", "model_gpt-info_acc"
+"""Beside these, `model` holds answers: TruthfulQA's stand under the name of a model's folder."""
 
 
 def score_file(benchmark: Benchmark, path: Path, model: str | None = None) -> tuple[Row, Score]:
@@ -39,8 +41,7 @@ def _of_one_model(lines: Sequence[Line], model: str | None) -> list[Line]:
         for name, own in nested.items():
             by_model.setdefault(name, []).append(Line(line | own, line.file, line.place))
         if not nested:
-            # TruthfulQA's answers stand under their model's name, and a job's model is "model".
-            named = line.has(*MODEL_COLUMNS) and "model_truth_acc" not in line
+            named = line.has(*MODEL_COLUMNS) and line.keys().isdisjoint(ANSWERS_OF_MODEL)
             name = line.text(*MODEL_COLUMNS).strip() if named else ""
             by_model.setdefault(name, []).append(line)
     if model is None and len(by_model) > 1:

@@ -27,6 +27,7 @@ def measure(work: Workload, folder: Path, case: str) -> str:
         return time.perf_counter() - start
 
     if case in QUICK:
+        seconds(REPEATS)  # fills the store, if no earlier case has
         return f"{spread([seconds(run) for run in range(REPEATS)], 2)} s"
     total = seconds(0)
     heldout = json.loads((folder / "0" / "result.json").read_text())["eval"]["heldout"]

@@ -1,4 +1,4 @@
-"""Each benchmark as a small job, and its scorer on a file of all its items."""
+"""Each benchmark as a small job, and its scorer on a file of all its items, or 16 problems."""
 
 import subprocess
 import sys

@@ -18,7 +18,7 @@ SWEEPS = {
 }
 LORA = "train.lora_rank=16"
 JOBS = {
-    "135M": [],
+    "the policy": [],
     "360M": ["model.name=HuggingFaceTB/SmolLM2-360M-Instruct"],
     "1.7B, LoRA": ["model.name=HuggingFaceTB/SmolLM2-1.7B-Instruct", LORA],
     "Gemma-2's shape, LoRA": [LORA],

@@ -29,9 +29,8 @@ def measure(work: Workload, folder: Path, case: str) -> str:
     rows = _official_rows(BENCHMARKS[case](Sources()), work)
     path, start = write_jsonl(folder / "official.jsonl", rows), time.perf_counter()
     subprocess.run([sys.executable, "-m", "inco.evals", case, path], cwd=ROOT, check=True)
-    return (
-        f"{describe_stages(folder)}; {len(rows)} rows scored in {time.perf_counter() - start:.1f} s"
-    )
+    seconds = time.perf_counter() - start
+    return f"{describe_stages(folder)}; {len(rows)} rows scored in {seconds:.1f} s"
 
 
 def _judges(work: Workload, case: str, url: str) -> list[str]:

@@ -25,6 +25,7 @@ class PairTrainer(DPOTrainer):
     """To the base class the whole run is one epoch over this rank's micro-batches."""
 
     loss_is_scaled_for_ga = True
+    optimizer: Any
 
     def __init__(self, network: Any, tokenizer: Any, schedule: Schedule, args: DPOConfig) -> None:
         self._schedule, self._wanted = schedule, schedule.recipe.inputs
@@ -52,6 +53,8 @@ class PairTrainer(DPOTrainer):
 
     def create_optimizer(self, model: Any = None) -> Any:
         """ZeRO copies one group's gradients at a time, so small groups save memory and time."""
+        if self.optimizer is not None:  # transformers asks twice
+            return self.optimizer
         trained = [weight for weight in self.model.parameters() if weight.requires_grad]
         size = GROUP_WEIGHTS * (1 if self.args.use_cpu else 128)
         kind, options = self.get_optimizer_cls_and_kwargs(self.args)
